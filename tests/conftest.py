@@ -1,10 +1,10 @@
 import os
 import signal
 
-import pytest
 from hypothesis import HealthCheck, settings
 
 pytest_plugins = [
+    "tests.support.tiers",
     "tests.support.mongo",
     "tests.support.programs",
     "tests.support.trail",
@@ -20,13 +20,3 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
-    """CI installs all that the tests need, so a skip there hides a fault."""
-    report = yield
-    if report.skipped and os.environ.get("CI") == "true":
-        report.outcome = "failed"
-        report.longrepr = f"A skip fails under CI=true: {report.longrepr}"
-    return report

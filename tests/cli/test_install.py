@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -19,7 +18,10 @@ from tests.support.programs import run_fleet
 from tests.support.sandbox import eventually
 from tests.support.trail import write_config
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere it would use the real launchd and keychain.")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere it would use the real launchd and keychain."),
+]
 
 # The stock session bus would start a second, locked keyring for whoever asks while ours is restarting.
 BUS_CONFIG = """<busconfig><type>session</type><listen>{address}</listen><policy context="default">
@@ -44,8 +46,6 @@ def user(new_machine, tmp_path):
 @pytest.fixture
 def keyring(user, tmp_path, monkeypatch):
     """The user's default collection. `keyring.log_in()` stands for their login, which unlocks it."""
-    if not shutil.which("gnome-keyring-daemon"):
-        pytest.skip("gnome-keyring is not installed.")
     address = user.env["DBUS_SESSION_BUS_ADDRESS"]
     monkeypatch.setenv("DBUS_SESSION_BUS_ADDRESS", address)
     env = {"PATH": os.environ["PATH"], "HOME": str(user.root), "DBUS_SESSION_BUS_ADDRESS": address}
@@ -120,6 +120,7 @@ def test_with_no_configuration_the_starter_rules_hold_and_the_trail_stays_here(u
     assert "no user install" in succeeds(user.run("uninstall", "--local", "--scope", "user"))
 
 
+@pytest.mark.programs("dbus-daemon", "gnome-keyring-daemon")
 def test_a_logger_added_later_receives_the_trail(user, keyring, tmp_path, mongod, logger_address, logger_db):
     admin = {"FLEET_LOGGER_URI": mongod.admin_uri}
     succeeds(user.run("install"))
@@ -154,6 +155,7 @@ def test_a_logger_added_later_receives_the_trail(user, keyring, tmp_path, mongod
     assert list_machines(logger_db)[0].state == "uninstalled"
 
 
+@pytest.mark.programs("dbus-daemon", "gnome-keyring-daemon")
 def test_without_an_admin_the_credential_comes_on_stdin(user, keyring, tmp_path, mongod, logger_address, logger_db):
     write_config(tmp_path, logger_address)
     credential = create_machine_account(logger_db, "any")

@@ -2,7 +2,6 @@ import json
 import os
 import pty
 import secrets
-import shutil
 import subprocess
 import sys
 import termios
@@ -70,7 +69,7 @@ def test_the_prompt_does_not_show_the_password(workstation, password):
     assert password.encode() not in shown
 
 
-@pytest.mark.skipif(not shutil.which("gnome-keyring-daemon"), reason="needs gnome-keyring and dbus")
+@pytest.mark.programs("dbus-daemon", "gnome-keyring-daemon")
 def test_the_login_is_kept_in_a_real_keyring(tmp_path, mongod, logger_address, password):
     write_config(tmp_path, logger_address)
     script = """

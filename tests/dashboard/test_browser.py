@@ -11,7 +11,7 @@ from tests.dashboard.browser import CHROMIUM, open_chromium
 from tests.dashboard.showcase import fill
 from tests.support.trail import TrailMachine
 
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH.")
+pytestmark = [pytest.mark.browser, pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH.")]
 expect.set_options(timeout=60_000)
 
 PAGES = ["/", "/live", "/events", "/sessions", "/session", "/activity"]

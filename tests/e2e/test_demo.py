@@ -10,6 +10,7 @@ from tests.support.demo import SHOWN, processes_in
 from tests.support.sandbox import Machine, eventually
 
 
+@pytest.mark.slow
 def test_a_kept_demo_is_a_project_until_it_is_stopped(demo, tmp_path):
     # Far longer than the address of a socket.
     folder = tmp_path / ("long " * 30).strip() / "it's a démo {{ x }}"
@@ -42,6 +43,7 @@ def test_a_kept_demo_is_a_project_until_it_is_stopped(demo, tmp_path):
     shutil.rmtree(folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("once_there", "number"),
     [

@@ -21,6 +21,8 @@ from fleet.rollout.runtime.place import place_runtime
 from fleet.rollout.runtime.targets import this_target
 from tests.support.demo import SHOWN, Demo
 
+pytestmark = pytest.mark.slow
+
 
 def uv(*arguments):
     subprocess.run([find_uv_bin(), "--quiet", *arguments], check=True, cwd="/")

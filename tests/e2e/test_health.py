@@ -3,8 +3,12 @@
 import json
 import shutil
 
+import pytest
+
 from tests.support.project import NO_DESTROY, sandbox_variables
 from tests.support.sandbox import eventually
+
+pytestmark = pytest.mark.slow
 
 
 def verify(project, *arguments):

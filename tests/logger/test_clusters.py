@@ -57,6 +57,7 @@ def exercise(cluster, db, upset):
     assert [(audited.sound, audited.findings) for audited in audit_trail(db).machines] == [(200, [])]
 
 
+@pytest.mark.slow
 def test_on_a_replica_set_through_a_failover(tmp_path, monkeypatch):
     with replica_set(tmp_path) as cluster, open_as(cluster.admin_uri, cluster.address) as db:
         set_up(db, 90)
@@ -75,6 +76,7 @@ def test_on_a_replica_set_through_a_failover(tmp_path, monkeypatch):
             db.events.find_one()
 
 
+@pytest.mark.slow
 def test_through_mongos_with_sharded_collections(tmp_path):
     with sharded_cluster(tmp_path) as cluster, open_as(cluster.admin_uri, cluster.address) as db:
         set_up(db, 90, shard=True)

@@ -3,7 +3,6 @@
 import base64
 import re
 import shlex
-import shutil
 import subprocess
 
 import pytest
@@ -170,7 +169,6 @@ POWERSHELL_WORDS = r"""a 'b''c' "d""e" "f`"g" h`;i $v "$v-j" ${v}k $v\l $l "$l" 
 ($l-join'+') --p=q +r:s t"u"v C:\w\ "C:\y\" $env:NOTE\z ("a-b"-replace'-','_') "`$v" @('c','d')"""
 
 
-@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
 @settings(max_examples=200)
 @given(st.lists(st.sampled_from([*BASH_PIECES.split(), " ", '"$(echo r)"', "\\\n", "\\ "]), max_size=6))
 def test_words_are_those_that_bash_sees(pieces):

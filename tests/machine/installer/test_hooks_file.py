@@ -9,7 +9,6 @@ from tests.machine.installer.helpers import VENDOR, VENDOR_FILE, findings, has_v
 from tests.support.sandbox import eventually, release_of
 
 PLANTED = {"version": 1, "hooks": {"stop": [{"command": "/usr/bin/true planted"}]}}
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="Only root can give a file to another user.")
 
 
 def set_aside(machine):
@@ -90,7 +89,7 @@ def test_comments_that_a_merge_drops_are_kept_in_a_copy(new_machine):
     assert machine.layout.hooks_file.with_name("hooks.json.before-fleet").read_text() == commented
 
 
-@needs_root
+@pytest.mark.root
 def test_a_plain_users_file_is_moved_aside_and_reported(new_machine):
     machine = with_vendor(new_machine(), PLANTED)
     path = machine.layout.hooks_file
@@ -101,7 +100,7 @@ def test_a_plain_users_file_is_moved_aside_and_reported(new_machine):
     assert b"planted" not in path.read_bytes() and path.stat().st_uid == path.parent.stat().st_uid == 0
 
 
-@needs_root
+@pytest.mark.root
 @pytest.mark.parametrize("place", ["etc/cursor", "etc/cursor/hooks.json", "var/lib/cursor-fleet"])
 def test_a_plain_users_link_is_not_followed(new_machine, tmp_path, place):
     machine, elsewhere = new_machine(), tmp_path / "elsewhere"

@@ -258,7 +258,7 @@ def test_a_new_worker_names_the_runtime_that_it_runs_and_not_the_links(machine):
     assert after["health"]["runtime"] == before["health"]["runtime"]
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="Only root can act as another user.")
+@pytest.mark.root
 def test_doctor_under_sudo_for_a_user_with_no_account(machine, monkeypatch):
     monkeypatch.setenv("SUDO_UID", "61001")
     assert json.loads(machine.fleet("doctor", "--json").stdout)["healthy"]

@@ -7,6 +7,8 @@ import signal
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from fleet.cursor.hooksfile import faults, our_entries
 from fleet.logger.accounts import create_machine_account
 from fleet.machine.installed import read_installed
@@ -14,6 +16,8 @@ from fleet.machine.installer.drift import find_drift
 from fleet.machine.spool_reader import local_records
 from tests.machine.installer.helpers import FORCE_PUSH, VENDOR_FILE, has_vendor, other_runtime, with_vendor
 from tests.support.sandbox import eventually, release_of
+
+pytestmark = pytest.mark.slow
 
 
 def killed_at(step, machine, runtime, action, **fields):

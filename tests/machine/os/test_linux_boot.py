@@ -60,14 +60,12 @@ def test_cron_in_a_container_is_not_counted_on(tmp_path):
     )
 
 
+@pytest.mark.programs("systemd-analyze")
 @pytest.mark.parametrize("scope", ["enterprise", "user"])
 def test_systemd_accepts_the_unit_from_an_awkward_path(tmp_path, scope):
     layout = layout_for("linux", scope, str(tmp_path / "100% é $HOME"))
     layout.python.parent.mkdir(parents=True)
     layout.python.symlink_to("/usr/bin/true")
     (tmp_path / systemd.UNIT).write_bytes(systemd.unit_text(layout))
-    try:
-        done = subprocess.run(["systemd-analyze", "verify", tmp_path / systemd.UNIT], capture_output=True, text=True)
-    except FileNotFoundError:
-        pytest.skip("systemd is not installed.")
+    done = subprocess.run(["systemd-analyze", "verify", tmp_path / systemd.UNIT], capture_output=True, text=True)
     assert done.returncode == 0 and systemd.UNIT not in done.stderr, done.stderr

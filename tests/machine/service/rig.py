@@ -9,8 +9,6 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-import pytest
-
 from fleet.errors import FleetError
 from fleet.machine.layout import layout_for
 from fleet.machine.spool_reader import local_records
@@ -22,7 +20,6 @@ ALLOW = {"permission": "allow"}
 # These need no account.
 OTHER_UIDS = (61001, 61002, 61003)
 
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as other users and mount a disk")
 
 # Python loads it in every process of the service. It moves their wall clock, and not this machine's.
 _CLOCK = """import time

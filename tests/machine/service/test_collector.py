@@ -16,7 +16,7 @@ from fleet.machine.layout import layout_for
 from fleet.machine.pending import own_event, pack, unpack
 from fleet.machine.service.collector import MAX_FILE_BYTES, ROUND_FILES
 from fleet.policy.draft import Draft
-from tests.machine.service.rig import OTHER_UIDS, needs_root, open_machine, start_service, trail
+from tests.machine.service.rig import OTHER_UIDS, open_machine, start_service, trail
 from tests.support.sandbox import eventually
 
 SIGNER = load_signer(new_signing_key(), "epoch")
@@ -102,7 +102,7 @@ def test_past_a_users_cap_events_are_counted_until_the_service_is_back(new_machi
     eventually(lambda: trail(machine, text="again"))
 
 
-@needs_root
+@pytest.mark.root
 @pytest.mark.parametrize("kind", ["file", "link", "hard link"])
 def test_a_tally_that_someone_else_left_drops_nothing_and_is_not_written(tmp_path, kind):
     layout, full = layout_for("sandbox", root=str(tmp_path)), tmp_path / "full"
@@ -124,7 +124,7 @@ def test_a_note_arrives_whether_or_not_the_service_runs(machine):
     assert [record["text"] for record in trail(machine, event="pause")] == ["while down", "while up"]
 
 
-@needs_root
+@pytest.mark.root
 def test_the_user_is_the_files_owner_who_cannot_record_our_events(machine):
     posing = leave(machine, {"event": "stop", "user": "root", "seq": 1}, OTHER_UIDS[0], user="root")
     forged = leave(machine, {"event": "uninstall"}, OTHER_UIDS[0])

@@ -17,7 +17,6 @@ from fleet.machine.wire import Header, request_for
 from tests.machine.service.rig import (
     FORCE_PUSH,
     OTHER_UIDS,
-    needs_root,
     open_machine,
     probe,
     run_hook,
@@ -95,7 +94,7 @@ def test_stalled_clients_are_cut_off_and_their_users_hook_is_still_right(machine
     assert probe(machine)["via"] == "service"
 
 
-@needs_root
+@pytest.mark.root
 def test_one_users_flood_does_not_turn_another_user_away(machine):
     import psutil
 
@@ -108,7 +107,7 @@ def test_one_users_flood_does_not_turn_another_user_away(machine):
     eventually(lambda: worker.num_threads() < 10)
 
 
-@needs_root
+@pytest.mark.root
 def test_the_kernel_names_the_user_and_only_the_owner_gives_orders(machine):
     record = probe(machine, OTHER_UIDS[1])["record"]
     assert trail(machine, _id=record)[0]["user"] == str(OTHER_UIDS[1])

@@ -20,7 +20,6 @@ from tests.machine.service.rig import (
     FORCE_PUSH,
     SHELL,
     give_movable_clock,
-    needs_root,
     open_machine,
     probe,
     problems_of,
@@ -95,7 +94,7 @@ def test_a_second_service_does_not_start(machine):
     assert machine.service()["pid"] == pid
 
 
-@needs_root
+@pytest.mark.root
 def test_the_worker_runs_as_the_services_account_and_gets_no_secret_in_the_open():
     nobody = pwd.getpwnam("nobody")
     with open_machine() as machine:
@@ -191,7 +190,7 @@ def test_without_the_signing_key_rules_hold_and_events_wait_for_it(machine):
     eventually(lambda: "sig" in trail(machine, event=SHELL)[0])
 
 
-@needs_root
+@pytest.mark.root
 def test_on_a_full_disk_replies_are_right_and_each_event_is_kept_or_counted(new_machine):
     machine = new_machine()
     state = machine.layout.state

@@ -1,7 +1,6 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -28,8 +27,6 @@ class Developer:
         self.git(self.home, "config", "--global", "user.name", "dev")
 
     def run(self, folder, *command, stdin=""):
-        if not shutil.which(command[0]):
-            pytest.skip(f"{command[0]} is not installed.")
         environment = os.environ | self.variables | {"PWD": str(folder)}
         done = subprocess.run(command, cwd=folder, env=environment, input=stdin, capture_output=True, encoding="utf-8")
         assert done.returncode == 0, done

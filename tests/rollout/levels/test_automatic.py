@@ -34,7 +34,9 @@ def test_an_automatic_install_leaves_git_status_clean(equipped, files, installs)
     assert (root / ".git/info/exclude").read_text() == exclude
 
 
-@pytest.mark.parametrize("shell", ["zsh", "bash", "fish", "powershell"])
+@pytest.mark.parametrize(
+    "shell", ["bash", "powershell", *(pytest.param(name, marks=pytest.mark.programs(name)) for name in ("zsh", "fish"))]
+)
 def test_a_shell_installs_on_entering_and_then_starts_no_process(equipped, shell, pwsh):
     fresh = equipped.repository(**HOSTILE)
     tracked = equipped.repository("tracked", **{".cursor/hooks.json": "{}"})

@@ -33,6 +33,7 @@ def test_a_project_is_fit_to_commit_and_never_blocks_a_colleague_without_fleet(e
     assert not (root / ".cursor/fleet").exists()
 
 
+@pytest.mark.programs("zsh", "fish")
 def test_each_level_enforces_its_rules_and_an_action_is_logged_once(dev, pwsh):
     root = dev.repository(**{"fleet.yaml": OWN_RULES})
     project, user = root / ".cursor/hooks.json", dev.machine.layout.hooks_file
@@ -57,6 +58,7 @@ def test_each_level_enforces_its_rules_and_an_action_is_logged_once(dev, pwsh):
     eventually(lambda: dev.trail() == sorted([*alone, ("pwd", "allow"), *[(PUSH, "deny")] * 2]))
 
 
+@pytest.mark.programs("zsh")
 def test_team_entries_allow_on_a_machine_without_fleet(dev, pwsh):
     teams = json.loads(dev.fleet(dev.home, "generate", "--scope", "team"))
     assert all(EVENTS[event].enforces for team in teams.values() for event in team["hooks"])

@@ -3,7 +3,6 @@
 import json
 import os
 import plistlib
-import shutil
 import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
@@ -50,6 +49,7 @@ def no_logger(tmp_path):
     return {"cwd": tmp_path}
 
 
+@pytest.mark.slow
 def test_a_machine_enrols_with_the_credential_that_the_mdm_left(logger_project, logger_db, new_machine, tmp_path):
     machine, folder = new_machine("lap top é"), package(logger_project, "--arch", CPU)
     assert run(folder / "status.sh", machine, status=1) == "Not installed\n"
@@ -85,6 +85,7 @@ def test_a_machine_enrols_with_the_credential_that_the_mdm_left(logger_project, 
     assert "not installed" in run(folder / "uninstall.sh", machine)
 
 
+@pytest.mark.slow
 def test_only_an_insert_only_credential_is_taken_and_none_is_ever_shown(logger_project, logger_db, mongod, new_machine):
     machine, folder = new_machine(), package(logger_project, "--arch", CPU)
     credential = create_machine_account(logger_db, "mdm")
@@ -109,6 +110,7 @@ def test_only_an_insert_only_credential_is_taken_and_none_is_ever_shown(logger_p
         assert not any(secret.encode() in path.read_bytes() for path in folder.iterdir())
 
 
+@pytest.mark.slow
 def test_a_policy_only_package_updates_and_an_older_package_needs_force(no_logger, new_machine):
     machine, full = new_machine(), package(no_logger, "--arch", CPU)
     update = package(no_logger, "--group", "contractors", "--policy-only")
@@ -127,6 +129,7 @@ def test_a_policy_only_package_updates_and_an_older_package_needs_force(no_logge
     assert read_release(machine.layout)["id"] == json.loads((full / "manifest.json").read_text())["release"]
 
 
+@pytest.mark.slow
 def test_a_damaged_package_changes_nothing_and_a_sound_one_mends_a_runtime(no_logger, new_machine, tmp_path):
     machine, folder = new_machine(), package(no_logger, "--arch", CPU)
     (tmp_path / "cut.sh").write_bytes((folder / "install.sh").read_bytes()[:-1000])
@@ -143,6 +146,7 @@ def test_a_damaged_package_changes_nothing_and_a_sound_one_mends_a_runtime(no_lo
     assert run(folder / "status.sh", machine, status=1).startswith("Failing (service")
 
 
+@pytest.mark.slow
 def test_a_policy_stays_text_in_the_script(no_logger, new_machine):
     message = "Ne pas: $(echo x) `y` 'é' {{ z }}\nEND_OF_REQUEST\nSIZE_OF_SCRIPT \\"
     add_to_config(no_logger, f"rules: [{{use: git-force-push, action: deny, message: {json.dumps(message)}}}]\n")
@@ -158,9 +162,8 @@ def test_a_credential_stays_text_in_its_script(new_machine, tmp_path):
     assert (machine.root / "root/.cursor-fleet-credential").read_text().splitlines() == secrets
 
 
+@pytest.mark.programs("bsdtar")  # It reads Apple's formats.
 def test_the_macos_package_holds_both_runtimes_and_what_jamf_needs(no_logger, new_machine, tmp_path):
-    if not shutil.which("bsdtar"):
-        pytest.skip("needs bsdtar (libarchive-tools), which reads Apple's formats")
     folder, machine = package(no_logger, system="macos"), new_machine()
     subprocess.run(["bsdtar", "-xf", folder / "cursor-fleet.pkg"], cwd=tmp_path, check=True)
     subprocess.run(["bsdtar", "-xf", "fleet.pkg/Scripts"], cwd=tmp_path, check=True)

@@ -13,6 +13,8 @@ from fleet.machine.package import HAND_OVER_FILES
 from fleet.rollout.mdm.package import build_package, write_package
 from fleet.rollout.mdm.scripts import credential_script
 
+pytestmark = pytest.mark.slow
+
 TARGET = "windows-x86_64"
 # Saves its arguments and its stdin, and exits as told.
 PYTHON = '#!/bin/sh\necho "$@" > "$CALLS/arguments"; cat > "$CALLS/stdin"; echo said; exit $STATUS\n'

@@ -4,6 +4,7 @@ import os
 import sys
 
 import pexpect
+import pytest
 
 from fleet.logger.accounts import create_account, create_machine_account, drop_account
 from fleet.logger.desired import read_progress
@@ -11,6 +12,8 @@ from fleet.logger.machines import list_machines, revoke
 from fleet.logger.setup import MACHINE_ROLE
 from fleet.logger.uri import with_login
 from tests.support.project import FORCE_PUSH
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_sleeper_keeps_its_credential_until_a_deploy_reaches_it(project, office):

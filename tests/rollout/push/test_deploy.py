@@ -5,6 +5,8 @@ import json
 import signal
 import subprocess
 
+import pytest
+
 from fleet.logger.desired import read_desired
 from fleet.logger.machines import list_machines
 from fleet.machine.installer.lock import installer_lock
@@ -46,6 +48,7 @@ def test_check_deploy_repeat_mend_and_change(project, office):
     assert one.shell(DESTROY)["permission"] == "deny"
 
 
+@pytest.mark.slow
 def test_a_failed_install_names_its_cause_and_leaves_no_account(project, office):
     broken, _ = office.add("broken", "sound")
     project.configure(rollout={"max_failures": 1})
@@ -58,6 +61,7 @@ def test_a_failed_install_names_its_cause_and_leaves_no_account(project, office)
     assert list(project.accounts()) == ["sound"]
 
 
+@pytest.mark.slow
 def test_a_host_that_answers_nonsense_fails_alone(project, office):
     liar, _ = office.add("liar", "sound")
     (liar.layout.current / "bin").mkdir(parents=True)
@@ -67,6 +71,7 @@ def test_a_host_that_answers_nonsense_fails_alone(project, office):
     assert project.deploy("--check", status=1).states == {"liar": "failed", "sound": "changed"}
 
 
+@pytest.mark.slow
 def test_two_deploys_at_once_leave_one_working_account(project, office):
     (machine,) = office.add("one")
     deploys = [project.start_fleet("deploy") for _ in range(2)]
@@ -77,6 +82,7 @@ def test_two_deploys_at_once_leave_one_working_account(project, office):
     assert project.accounts() == {"one": [machine.service()["health"]["account"]]}
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_the_workers_and_says_where_each_host_stands(project, office):
     import psutil
 
@@ -98,6 +104,7 @@ def test_ctrl_c_stops_the_workers_and_says_where_each_host_stands(project, offic
     assert read_desired(project.db)["all"].halted
 
 
+@pytest.mark.slow
 def test_a_webhook_without_a_token_stops_the_deploy_before_anything_is_chosen(project, office):
     (machine,) = office.add("one")
     project.configure(

@@ -4,10 +4,14 @@ import json
 import sysconfig
 from pathlib import Path
 
+import pytest
+
 from fleet.logger.accounts import create_account
 from fleet.logger.setup import MACHINE_ROLE
 from fleet.rollout.runtime.targets import this_target
 from tests.support.project import DESTROY, NO_DESTROY
+
+pytestmark = pytest.mark.slow
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 

@@ -2,10 +2,14 @@
 
 import shutil
 
+import pytest
+
 from fleet.demo.mongod import free_port
 from fleet.logger.desired import read_desired
 from fleet.resources import PACKAGE, PLAYBOOKS, TEMPLATES
 from tests.support.project import DESTROY, NO_DESTROY
+
+pytestmark = pytest.mark.slow
 
 
 def denies(*machines):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 
 import pytest
@@ -16,9 +15,10 @@ from tests.support.sandbox import release_of
 ARM_LIBRARIES = "/usr/aarch64-linux-gnu"
 
 
+@pytest.mark.programs("qemu-aarch64")
 def test_its_libraries_load_and_its_hook_denies_a_force_push(tmp_path):
-    if not (shutil.which("qemu-aarch64") and os.path.exists(f"{ARM_LIBRARIES}/lib/libstdc++.so.6")):
-        pytest.skip("needs qemu-user and libstdc++6-arm64-cross")
+    if not os.path.exists(f"{ARM_LIBRARIES}/lib/libstdc++.so.6"):
+        pytest.skip("It needs libstdc++6-arm64-cross.")
     layout = layout_for("sandbox", root=str(tmp_path))
     runtime = place_runtime(build_runtime("linux-arm64"), layout)
     layout.release_file.write_text(json.dumps(release_of()))

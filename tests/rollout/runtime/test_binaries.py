@@ -12,6 +12,8 @@ from fleet.rollout.runtime.build import build_runtime
 from fleet.rollout.runtime.listing import file_hashes
 from fleet.rollout.runtime.targets import OLDEST_GLIBC, OLDEST_MACOS, TARGETS
 
+pytestmark = pytest.mark.slow
+
 lief.logging.disable()
 
 # What every manylinux system has.

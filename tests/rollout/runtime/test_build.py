@@ -93,6 +93,7 @@ def test_the_archive_unpacks_to_the_tree_and_is_readable_under_any_umask(runtime
     assert cached_runtime("0" * 12) is None
 
 
+@pytest.mark.slow
 def test_the_windows_archive_holds_the_tree():
     runtime = build_runtime("windows-x86_64")
     with zipfile.ZipFile(runtime.archive) as archive:
@@ -147,6 +148,7 @@ def test_only_machine_side_code_changes_the_id(checkout):
     assert id_in(checkout) != before
 
 
+@pytest.mark.slow
 def test_a_second_workstation_builds_the_same_bytes(checkout, tmp_path):
     """One builds from nothing. The other is offline with a copied cache, and has built other sources before."""
 
@@ -170,6 +172,7 @@ def test_without_a_network_or_a_cache_the_error_names_the_mirror_setting(tmp_pat
     assert "Traceback" not in done.stderr
 
 
+@pytest.mark.slow
 def test_the_command_lists_and_publishes_hashes_and_licences(tmp_path):
     done = run_fleet("runtime", "windows-x86_64", "--hashes", "--licences", "--out", tmp_path)
 
