@@ -3,7 +3,7 @@
 import subprocess
 from pathlib import Path
 
-from fleet.rollout.programs import find_program
+from fleet.packaging.programs import find_program
 
 
 def test_actionlint_finds_nothing():

@@ -1,1 +1,1 @@
-"""One thin module for each command. All printing is here."""
+"""The workstation's `fleet` command."""

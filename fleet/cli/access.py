@@ -11,9 +11,9 @@ from typing import Annotated, Any
 
 import typer
 
-from fleet.cli.output import say
 from fleet.errors import UsageError
 from fleet.rollout.ansible.command import Access
+from fleet.terminal.output import say
 
 
 def _option(*names: str, help: str, **more: Any) -> Any:

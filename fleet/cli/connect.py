@@ -6,8 +6,8 @@ from pathlib import Path
 
 from fleet.config.compile import logger_address
 from fleet.config.schema import Config
-from fleet.logger.connection import Database
-from fleet.logger.login import open_logger
+from fleet.store.client.connection import Database
+from fleet.store.login import open_logger
 
 
 @contextmanager

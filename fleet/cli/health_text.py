@@ -2,9 +2,9 @@
 
 from itertools import groupby
 
-from fleet.cli.output import plain, print_table, say
-from fleet.rollout.health.verdict import STATES, Rollout, Survey, Verdict
-from fleet.wording import ago, counted
+from fleet.health.verdict import STATES, Rollout, Survey, Verdict
+from fleet.terminal.output import print_table, say
+from fleet.wording import ago, counted, plain
 
 # Of machines with one state and one fix. More would push the summary off the screen.
 SHOWN_ALIKE = 20

@@ -8,7 +8,6 @@ import typer
 ConfigOption = Annotated[
     Path | None, typer.Option("--config", "-c", metavar="FILE", help="The configuration. [default: ./fleet.yaml]")
 ]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 InventoryOption = Annotated[
     str | None, typer.Option("--inventory", "-i", help="An Ansible inventory, instead of the one in fleet.yaml.")
 ]

@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
-from fleet.cli.output import plain, print_json, say
 from fleet.config.compile import compile_release, named_groups
 from fleet.config.load import default_config, load_config
 from fleet.errors import FleetError
-from fleet.rollout.levels import automatic, project
-from fleet.rollout.levels.runner import ensure_runner, has_bare_runner
+from fleet.packaging.levels import automatic, project
+from fleet.rollout.project_runtime import ensure_runner, has_bare_runner
+from fleet.terminal.output import print_json, say
+from fleet.wording import plain
 
 
 def install_project(config_file: Path | None, groups: list[str], *, check: bool, as_json: bool) -> None:

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
-from fleet.cli.output import print_json, say
-from fleet.config.durations import parse_duration
+from fleet.durations import parse_duration
 from fleet.errors import FleetError
 from fleet.rollout.ansible.command import Access
 from fleet.rollout.ansible.session import start_ansible
 from fleet.rollout.results import GOOD, HostResult, Report, State
+from fleet.terminal.output import print_json, say
 from fleet.wording import plain
 
 if TYPE_CHECKING:

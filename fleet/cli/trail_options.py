@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fleet.config.durations import parse_duration
+from fleet.durations import parse_duration
 from fleet.errors import UsageError
 
 Since = Annotated[

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from datetime import datetime
 from enum import StrEnum
 
-from fleet.cli.output import print_table
-from fleet.logger.record import moment_of
-from fleet.logger.timeline import outcome_of, subject_of
-from fleet.logger.trust import PASSING, Entry
+from fleet.formats.record import moment_of
+from fleet.terminal.output import print_table
+from fleet.trail.timeline import outcome_of, subject_of
+from fleet.trail.trust import PASSING, Entry
 
 Sink = Callable[[list[Entry]], None]
 COLORS = {"deny": "red", "ask": "yellow", "monitor": "cyan"}
@@ -39,14 +39,14 @@ def marked(trust: str, text: str) -> str:
 def printer(style: Format) -> Sink:
     if style is Format.table:
         return _table_printer()
-    from fleet.logger import export
+    from fleet.trail import export
 
     if style is Format.jsonl:
         return lambda entries: _write(export.json_lines(entries))
     if style is Format.csv:
         _write(export.csv_header())
         return lambda entries: _write(export.csv_rows(entries))
-    from fleet.logger.otlp import otlp_requests
+    from fleet.trail.otlp import otlp_requests
 
     return lambda entries: _write(b"".join(otlp_requests(entries)))
 

@@ -8,16 +8,16 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, cast, get_args
 
+from fleet.agents.cursor.events import DEFAULT_EVENTS, EVENTS
 from fleet.config.hooks import Hook
 from fleet.config.logger import certificates_in
 from fleet.config.rules import Rule, compile_rule, tools_needing_pre_tool_use
 from fleet.config.schema import Config, Group
-from fleet.cursor.events import DEFAULT_EVENTS, EVENTS
 from fleet.errors import UsageError
-from fleet.logger.address import LoggerAddress
-from fleet.machine.release import RELEASE_FORMAT, AdminHook, Release, Webhook, release_id
+from fleet.formats.address import LoggerAddress
+from fleet.formats.policy import DEFAULT_CAPTURE, CaptureLevel, PolicySettings
+from fleet.formats.release import RELEASE_FORMAT, AdminHook, Release, Webhook, release_id
 from fleet.policy.decision import Action
-from fleet.policy.settings import DEFAULT_CAPTURE, CaptureLevel, PolicySettings
 from fleet.spelling import suggestion
 
 CHECK_TIMEOUT_S = 300

@@ -103,7 +103,7 @@ class RegexCondition(Section):
     @field_validator("pattern")
     @classmethod
     def _linear(cls, pattern: str) -> str:
-        from fleet.policy.redact import pattern_fault
+        from fleet.policy.redaction.redact import pattern_fault
 
         if fault := pattern_fault(pattern):
             raise ValueError(fault)

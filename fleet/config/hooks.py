@@ -7,12 +7,12 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from fleet.agents.cursor.commands import command_fault
+from fleet.agents.cursor.events import EVENTS
+from fleet.agents.cursor.schema import matcher_fault
 from fleet.config.section import ExistingFile, Section
-from fleet.cursor.commands import command_fault
-from fleet.cursor.events import EVENTS
-from fleet.cursor.schema import matcher_fault
-from fleet.logger.uri import is_loopback
-from fleet.machine.layout import OS_NAMES, OsName
+from fleet.formats.install_paths import OS_NAMES, OsName
+from fleet.formats.uri import is_loopback
 
 if TYPE_CHECKING:
     EventName = str
@@ -135,7 +135,7 @@ class Hook(Section):
     @field_validator("env")
     @classmethod
     def _holds_no_secret(cls, variables: dict[str, str]) -> dict[str, str]:
-        from fleet.policy.redact import find_credential
+        from fleet.policy.redaction.redact import find_credential
 
         for name, value in variables.items():
             if find_credential(value):
@@ -178,7 +178,7 @@ class Webhook(Section):
     @field_validator("url")
     @classmethod
     def _is_private_in_transit(cls, url: str) -> str:
-        from fleet.policy.redact import redact
+        from fleet.policy.redaction.redact import redact
 
         parts = urlsplit(url)
         if not parts.hostname or re.search(r"\s", url):

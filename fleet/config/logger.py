@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 
 from fleet.config.section import ConfigPath, ExistingFile, Section
 from fleet.errors import UsageError
-from fleet.logger.uri import check_uri
+from fleet.formats.uri import check_uri
 
 
 class Logger(Section):

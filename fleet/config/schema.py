@@ -15,13 +15,13 @@ from pydantic import (
     model_validator,
 )
 
-from fleet.config.durations import parse_duration
 from fleet.config.hooks import EventName, Hook, Webhook, placement_fault
 from fleet.config.logger import Logger
 from fleet.config.rules import STARTER_RULES, Rule
 from fleet.config.section import Section, beside_config
+from fleet.durations import parse_duration
 from fleet.errors import UsageError
-from fleet.policy.settings import CaptureKind, CaptureLevel
+from fleet.formats.policy import CaptureKind, CaptureLevel
 
 Finding = Literal[
     "drifted",
@@ -74,7 +74,7 @@ def _duration(value: Any) -> str:
 
 
 def _linear_regex(pattern: str) -> str:
-    from fleet.policy.redact import pattern_fault
+    from fleet.policy.redaction.redact import pattern_fault
 
     if fault := pattern_fault(pattern):
         raise ValueError(fault)

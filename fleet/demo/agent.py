@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from fleet.cursor.hooksfile import our_entries
+from fleet.agents.cursor.hooksfile import our_entries
 from fleet.demo.stories import Action, Story
 from fleet.errors import FleetError
 from fleet.machine.layout import Layout
-from fleet.machine.os.interface import platform_of
+from fleet.machine.platforms.interface import platform_of
 
 Reply = dict[str, Any]
 # Takes an event and its payload.

@@ -11,14 +11,14 @@ from datetime import datetime, timedelta
 
 from fleet.demo.agent import Reply, play, role_of
 from fleet.demo.stories import STORIES
-from fleet.logger.connection import Database
-from fleet.logger.deliver import deliver
-from fleet.logger.identity import load_signer, new_epoch
-from fleet.logger.record import seal
+from fleet.formats.identity import load_signer, new_epoch
+from fleet.formats.record import seal
+from fleet.machine.hook.judge import Call, caller_of, judge, load_rulebook
 from fleet.machine.installer.credentials import SIGNING_KEY
-from fleet.machine.judge import Call, caller_of, judge, load_rulebook
 from fleet.machine.layout import Layout
-from fleet.machine.os.interface import platform_of
+from fleet.machine.platforms.interface import platform_of
+from fleet.store.client.connection import Database
+from fleet.store.client.ingest import deliver
 
 DAYS = 7
 

@@ -9,9 +9,9 @@ from fleet.config.load import load_config
 from fleet.demo.mongod import create_first_admin, free_port, start_mongod
 from fleet.demo.project import mongod_pid, write_project
 from fleet.errors import UsageError
-from fleet.logger.login import open_as, save_login
-from fleet.logger.setup import set_up
-from fleet.logger.uri import with_login
+from fleet.formats.uri import with_login
+from fleet.store.login import open_as, save_login
+from fleet.store.setup import set_up
 
 
 def start_logger(folder: Path) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from pymongo import MongoClient
 
 from fleet.errors import FleetError
-from fleet.rollout.programs import find_program
+from fleet.packaging.programs import find_program
 
 START_TIMEOUT_S = 120
 

@@ -16,9 +16,9 @@ from fleet.errors import UsageError
 from fleet.machine.files import content_of
 from fleet.machine.installer.lock import installer_lock
 from fleet.machine.layout import Layout, layout_for
-from fleet.machine.os import supervised
+from fleet.machine.platforms import supervised
+from fleet.packaging.programs import cache_folder
 from fleet.resources import TEMPLATES
-from fleet.rollout.programs import cache_folder
 
 MARKER = ".fleet-demo"
 MACHINES = ("backend-laptop", "data-laptop", "frontend-laptop")

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from fleet.cursor.commands import posix_command, powershell_command
-from fleet.cursor.events import EVENTS
-from fleet.cursor.hooksfile import MARK, Entries
-from fleet.machine.layout import OsName
-from fleet.machine.release import AdminHook, Release
+from fleet.agents.cursor.commands import posix_command, powershell_command
+from fleet.agents.cursor.events import EVENTS
+from fleet.agents.cursor.hooksfile import MARK, Entries
+from fleet.formats.install_paths import OsName
+from fleet.formats.release import AdminHook, Release
 
 # A launch on Windows has taken ten seconds, and a guard that times out lets the action through.
 GUARD_TIMEOUT_S = 30

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any, TypedDict, cast
 
 from fleet.errors import FleetError
+from fleet.formats.release import RELEASE_FORMAT, Release, release_id
 from fleet.machine.files import content_of
 from fleet.machine.layout import Layout
-from fleet.machine.release import RELEASE_FORMAT, Release, release_id
 
 INSTALLED_FORMAT = 1
 REPAIR = "Run `fleet doctor --fix` as an administrator, or deploy to this machine again."

@@ -10,11 +10,11 @@ from pathlib import Path
 PARTS = {
     "installer": "fleet.machine.installer.main",
     "service": "fleet.machine.service.main",
-    "start": "fleet.machine.os.supervised",
-    "windows-host": "fleet.machine.os.windows.host",
+    "start": "fleet.machine.platforms.supervised",
+    "windows-host": "fleet.machine.platforms.windows.host",
     "package": "fleet.machine.package",
     "run": "fleet.machine.admin_hooks.main",
-    "cli": "fleet.cli.on_machine",
+    "cli": "fleet.machine.commands.main",
 }
 
 if __name__ == "__main__":

@@ -3,33 +3,11 @@
 import json
 import sys
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-OsName = Literal["linux", "macos", "windows"]
-# A sandbox is a rootless enterprise install with Linux's paths under a folder, on any Unix.
-PlatformName = Literal["linux", "macos", "windows", "sandbox"]
-Scope = Literal["enterprise", "user"]
+from fleet.formats.install_paths import ENTERPRISE, USER_FOLDER, OsName, PlatformName, Scope
 
-OS_NAMES: tuple[OsName, ...] = ("linux", "macos", "windows")
 THIS_OS: OsName = "windows" if sys.platform == "win32" else "macos" if sys.platform == "darwin" else "linux"
-USER_FOLDER = ".cursor-fleet"
-
-
-class Places(NamedTuple):
-    hooks_file: str
-    code: str
-    state: str
-
-
-ENTERPRISE: dict[OsName, Places] = {
-    "linux": Places("/etc/cursor/hooks.json", "/opt/cursor-fleet", "/var/lib/cursor-fleet"),
-    "macos": Places(
-        "/Library/Application Support/Cursor/hooks.json", "/Library/CursorFleet", "/Library/CursorFleet/state"
-    ),
-    "windows": Places(
-        r"C:\ProgramData\Cursor\hooks.json", r"C:\Program Files\CursorFleet", r"C:\ProgramData\CursorFleet"
-    ),
-}
 
 
 class Layout(NamedTuple):

@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import cast
 
 from fleet.errors import FleetError, UsageError
-from fleet.logger.uri import credential_in, parse_uri
+from fleet.formats.messages import MESSAGE_FORMAT, Answer, Request
+from fleet.formats.release import Release
+from fleet.formats.uri import credential_in, parse_uri
 from fleet.machine.files import content_of
 from fleet.machine.installed import read_release
 from fleet.machine.installer.main import REQUEST_LIMIT, answer_to
-from fleet.machine.installer.messages import MESSAGE_FORMAT, Answer, Request
 from fleet.machine.layout import Layout, load_layout
-from fleet.machine.os.interface import platform_of
-from fleet.machine.release import Release
+from fleet.machine.platforms.interface import platform_of
 
 # Where the MDM's credential script leaves the secrets, under the system's root. It is the home of root or SYSTEM,
 # where no plain user can read or plant a file.
@@ -65,7 +65,7 @@ def _add_secrets(request: Request, release: Release, lines: bytes) -> None:
         else:
             raise UsageError("The credential is not a MongoDB URI with a login.", GET_ONE)
     if release["logger"] and "credential" in request:
-        from fleet.logger.accounts import check_if_reachable
+        from fleet.store.client.rights import check_if_reachable
 
         if unchecked := check_if_reachable(release["logger"], request["credential"]):
             _write(f"Note: {unchecked}")

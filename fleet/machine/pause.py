@@ -6,7 +6,7 @@ import time
 from fleet.errors import FleetError, UsageError
 from fleet.machine.installed import read_versioned
 from fleet.machine.layout import Layout
-from fleet.machine.os.interface import platform_of
+from fleet.machine.platforms.interface import platform_of
 
 PAUSE_FORMAT = 1
 LONGEST_PAUSE_S = 7 * 24 * 3600

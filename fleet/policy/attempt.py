@@ -3,8 +3,8 @@
 import json
 from typing import Any, Literal
 
-from fleet.cursor.events import EVENTS
-from fleet.cursor.payload import Payload
+from fleet.agents.cursor.events import EVENTS
+from fleet.agents.cursor.payload import Payload
 from fleet.policy.decision import Caller
 from fleet.policy.findings import Access, Findings, Verb
 from fleet.policy.paths import place_of, resolve

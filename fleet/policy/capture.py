@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple, cast
 
-from fleet.cursor.payload import BODY_KEYS, Payload, native_path
+from fleet.agents.cursor.payload import BODY_KEYS, Payload, native_path
+from fleet.formats.draft import Draft
+from fleet.formats.policy import CaptureKind, CaptureLevel, PolicySettings
 from fleet.policy.decision import Decision
-from fleet.policy.draft import Draft
-from fleet.policy.redact import Redactor, load_redactor, parse_structure, redact, redact_json
-from fleet.policy.settings import CaptureKind, CaptureLevel, PolicySettings
+from fleet.policy.redaction.redact import Redactor, load_redactor, parse_structure, redact, redact_json
 
 MAX_CONTENT = 16_384
 MAX_LABEL = 1024

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple, get_args
 
-from fleet.cursor.events import EVENTS, Permission
-from fleet.cursor.payload import Payload
+from fleet.agents.cursor.events import EVENTS, Permission
+from fleet.agents.cursor.payload import Payload
+from fleet.formats.policy import PolicySettings
 from fleet.policy.attempt import TOOL_KINDS, Attempt, Kind, is_guarded
 from fleet.policy.decision import Action, Caller, Decision, Hit
 from fleet.policy.rules.built_in import GUARDS
@@ -13,7 +14,6 @@ from fleet.policy.rules.clues import clues_in
 from fleet.policy.rules.custom import custom_guard
 from fleet.policy.rules.guard import Guard
 from fleet.policy.rules.regexes import Regexes
-from fleet.policy.settings import PolicySettings
 from fleet.policy.shell.session import Dialect
 
 MAX_MATCHED = 500

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from fleet.cursor.events import Permission
+from fleet.agents.cursor.events import Permission
 
 Action = Literal["monitor", "ask", "deny"]
 

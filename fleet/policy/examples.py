@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from fleet.cursor.payload import Payload
+from fleet.agents.cursor.payload import Payload
 from fleet.policy.decision import Caller
 
 CALLERS = {

@@ -1,1 +1,1 @@
-"""From the workstation to the machines: runtimes, Ansible, waves, health and MDM packages."""
+"""Deciding what goes to which host and when, and sending it with Ansible."""

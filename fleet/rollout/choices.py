@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterable, Mapping
 
 from fleet.config.compile import profile_name
-from fleet.logger.desired import GROUPS, Desired, host_key, step_back
 from fleet.rollout.inventory import Host
+from fleet.store.desired import GROUPS, Desired, host_key, step_back
 
 DesiredState = Mapping[str, Desired]
 

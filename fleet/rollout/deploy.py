@@ -7,8 +7,15 @@ from datetime import timedelta
 
 from fleet.config.compile import compile_release, profile_name
 from fleet.errors import FleetError
-from fleet.logger.connection import logger_time
-from fleet.logger.desired import (
+from fleet.formats.release import Release
+from fleet.packaging.runtime.build import runtime_id
+from fleet.packaging.runtime.targets import TARGETS
+from fleet.rollout.choices import DesiredState, deployed_profile, differ
+from fleet.rollout.push import WAITING, Goal, Push
+from fleet.rollout.results import HostResult
+from fleet.rollout.staged import Halt, StagedRollout
+from fleet.store.client.connection import logger_time
+from fleet.store.desired import (
     Version,
     follow_profile,
     halt,
@@ -18,13 +25,6 @@ from fleet.logger.desired import (
     set_groups,
     stored_release,
 )
-from fleet.machine.release import Release
-from fleet.rollout.choices import DesiredState, deployed_profile, differ
-from fleet.rollout.push import WAITING, Goal, Push
-from fleet.rollout.results import HostResult
-from fleet.rollout.runtime.build import runtime_id
-from fleet.rollout.runtime.targets import TARGETS
-from fleet.rollout.staged import Halt, StagedRollout
 from fleet.wording import counted
 
 TokensOf = Callable[[Release], dict[str, str]]
@@ -131,7 +131,7 @@ def deploy(push: Push, tokens_of: TokensOf, *, force: bool = False) -> None:
 
 def pending_hosts(push: Push, desired: DesiredState) -> tuple[list[str], int]:
     """The hosts to bring to the desired release, and how many others are healthy on it."""
-    from fleet.rollout.health.survey import survey_fleet
+    from fleet.health.survey import survey_fleet
 
     behind = set(survey_fleet(push.db, push.config, list(push.hosts.values()), limited=True).pending_hosts())
     behind.update(filter(push.registry.needs_renewal, push.hosts))

@@ -9,12 +9,12 @@ from pathlib import Path
 from fleet.config.compile import compile_release, logger_address, policy_groups, profile_name
 from fleet.config.schema import Config
 from fleet.errors import FleetError, UsageError
-from fleet.machine.installer.messages import MESSAGE_FORMAT
+from fleet.formats.messages import MESSAGE_FORMAT
+from fleet.packaging.runtime.build import build_runtime
+from fleet.packaging.runtime.targets import TARGETS, target_for
 from fleet.resources import PLAYBOOKS
 from fleet.rollout.ansible.command import Access
 from fleet.rollout.inventory import load_hosts
-from fleet.rollout.runtime.build import build_runtime
-from fleet.rollout.runtime.targets import TARGETS, target_for
 
 # What hosts call their system and their CPU.
 _PLATFORMS = [(system, cpu) for system in ("linux", "darwin") for cpu in ("x86_64", "aarch64", "arm64")]

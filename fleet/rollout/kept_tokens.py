@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 
 from fleet.errors import UsageError
-from fleet.machine.release import Release
+from fleet.formats.release import Release
 from fleet.rollout.tokens import token_variable, webhook_tokens
 
 KEYRING_SERVICE = "cursor-fleet-webhook"

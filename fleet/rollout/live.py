@@ -1,7 +1,7 @@
 """Asking each host for doctor's checks, over Ansible."""
 
 from fleet.config.schema import Config
-from fleet.machine.installer.messages import MESSAGE_FORMAT
+from fleet.formats.messages import MESSAGE_FORMAT
 from fleet.rollout.ansible.command import Access
 from fleet.rollout.ansible.session import start_ansible
 from fleet.rollout.inventory import Host, hosts_of

@@ -7,25 +7,25 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from fleet.agents.cursor.hooksfile import our_entries
 from fleet.config.schema import Config
-from fleet.cursor.hooksfile import our_entries
 from fleet.errors import FleetError, UsageError
-from fleet.logger.address import Credential
+from fleet.formats.address import Credential
+from fleet.formats.messages import MESSAGE_FORMAT, Answer, Request
+from fleet.formats.release import Release
 from fleet.machine.files import content_of, remove_tree
 from fleet.machine.installer.call import call_installer
-from fleet.machine.installer.messages import MESSAGE_FORMAT, Answer, Request
 from fleet.machine.installer.runtime_files import FRESH
 from fleet.machine.layout import Layout
-from fleet.machine.os.interface import platform_of
-from fleet.machine.release import Release
+from fleet.machine.platforms.interface import platform_of
 from fleet.machine.users import this_user
-from fleet.rollout.runtime.build import build_runtime
-from fleet.rollout.runtime.place import place_runtime
-from fleet.rollout.runtime.targets import this_target
+from fleet.packaging.runtime.build import build_runtime
+from fleet.packaging.runtime.place import place_runtime
+from fleet.packaging.runtime.targets import this_target
 from fleet.rollout.tokens import webhook_tokens
 
 if TYPE_CHECKING:
-    from fleet.logger.connection import Database
+    from fleet.store.client.connection import Database
 
 
 def require_rights(layout: Layout) -> None:
@@ -70,7 +70,7 @@ def install_request(release: Release, label: str, groups: list[str]) -> Request:
 
 def _admin_login(config: Config) -> str | None:
     from fleet.config.compile import logger_address
-    from fleet.logger.login import load_login
+    from fleet.store.login import load_login
 
     try:
         return load_login(logger_address(config), config.logger.login_file if config.logger else None)
@@ -94,14 +94,14 @@ def install_here(layout: Layout, config: Config, request: Request, ask_credentia
             answer = ask_installer(layout, {**request, "credential": ask_credential()})
         return answer
 
-    from fleet.logger.login import open_as
+    from fleet.store.login import open_as
 
     try:
         with open_as(login, address) as db:
             if answer.get("needs_credential"):
                 answer = _install_with_account(db, layout, config, request)
             if "failure" not in answer:
-                from fleet.logger.machines import bind
+                from fleet.store.registry import bind
 
                 bind(db, answer["machine"], request["label"], request["groups"])
     except FleetError as error:
@@ -112,9 +112,9 @@ def install_here(layout: Layout, config: Config, request: Request, ask_credentia
 
 
 def _install_with_account(db: "Database", layout: Layout, config: Config, request: Request) -> Answer:
-    from fleet.logger.accounts import create_machine_account, shared_credential
-    from fleet.logger.setup import read_settings
     from fleet.rollout.registry import drop_if_own
+    from fleet.store.accounts import create_machine_account, shared_credential
+    from fleet.store.setup import read_settings
 
     address, label = request["release"]["logger"], request["label"]
     assert address and config.logger
@@ -143,9 +143,9 @@ def end_account(config: Config, answer: Answer) -> bool:
     if config.logger is None or "before" not in answer or (login := _admin_login(config)) is None:
         return False
     from fleet.config.compile import logger_address
-    from fleet.logger.login import open_as
-    from fleet.logger.machines import list_machines, mark_uninstalled
     from fleet.rollout.registry import drop_if_own
+    from fleet.store.login import open_as
+    from fleet.store.registry import list_machines, mark_uninstalled
 
     with open_as(login, logger_address(config)) as db:
         machines = list_machines(db, [answer["before"]["id"]])

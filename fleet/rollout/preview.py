@@ -6,12 +6,12 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from fleet.logger.desired import read_desired
-from fleet.machine.release import Release
+from fleet.formats.release import Release
 from fleet.rollout.deploy import TokensOf, compiled_goals, pending_hosts, stored_goals
 from fleet.rollout.push import Goal, Push
 from fleet.rollout.results import GOOD, HostResult
 from fleet.rollout.visit import CURRENT, Job, visit
+from fleet.store.desired import read_desired
 
 
 def preview(push: Push, tokens_of: TokensOf, *, pending: bool, force: bool) -> dict[tuple[str, ...], list[str]]:

@@ -7,11 +7,8 @@ from typing import NamedTuple
 from fleet.config.compile import policy_groups, profile_name
 from fleet.config.schema import Config
 from fleet.errors import FleetError
-from fleet.logger.connection import Database
-from fleet.logger.desired import Desired, Progress, read_progress, set_progress
-from fleet.logger.queries import sound_ids
-from fleet.machine.installer.messages import MESSAGE_FORMAT, Request
-from fleet.machine.release import Release
+from fleet.formats.messages import MESSAGE_FORMAT, Request
+from fleet.formats.release import Release
 from fleet.rollout.ansible.session import Session
 from fleet.rollout.choices import DesiredState, choice_for
 from fleet.rollout.inventory import hosts_of
@@ -19,6 +16,9 @@ from fleet.rollout.live import STATUS
 from fleet.rollout.registry import Registry
 from fleet.rollout.results import GOOD, HostResult, Report
 from fleet.rollout.visit import REACH, Job, runtime_folders, visit
+from fleet.store.client.connection import Database
+from fleet.store.desired import Desired, Progress, read_progress, set_progress
+from fleet.trail.search import sound_ids
 from fleet.wording import span
 
 # Progress states besides those of a result.

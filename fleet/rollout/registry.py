@@ -6,12 +6,12 @@ from functools import cached_property
 from fleet.config.compile import logger_address, policy_groups
 from fleet.config.schema import Config
 from fleet.errors import FleetError
-from fleet.logger.accounts import create_machine_account, drop_account, machine_accounts, shared_credential
-from fleet.logger.address import Credential
-from fleet.logger.connection import Database, driver_errors
-from fleet.logger.machines import Machine, bind, list_machines, mark_uninstalled
-from fleet.machine.installer.messages import Answer
+from fleet.formats.address import Credential
+from fleet.formats.messages import Answer
 from fleet.rollout.inventory import Host
+from fleet.store.accounts import create_machine_account, drop_account, machine_accounts, shared_credential
+from fleet.store.client.connection import Database, driver_errors
+from fleet.store.registry import Machine, bind, list_machines, mark_uninstalled
 
 
 class Registry:

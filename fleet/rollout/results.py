@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from fleet.machine.installer.messages import Answer
+from fleet.formats.messages import Answer
 
 # undone: changed, then taken back by a halt. skipped: not tried. interrupted: cut off at work, by Ctrl-C.
 State = Literal["changed", "unchanged", "unreachable", "failed", "undone", "skipped", "interrupted"]

@@ -1,11 +1,11 @@
 """`fleet rollback`: choose what each host was meant to have before the last deploy, and bring all to it at once."""
 
 from fleet.errors import FleetError
-from fleet.logger.desired import GROUPS, host_key, read_desired, roll_back, roll_back_host
 from fleet.rollout.choices import DesiredState, before_each_deploy, differ
 from fleet.rollout.deploy import next_issued, stored_goals
 from fleet.rollout.push import Push
 from fleet.rollout.results import GOOD
+from fleet.store.desired import GROUPS, host_key, read_desired, roll_back, roll_back_host
 from fleet.wording import counted
 
 

@@ -1,6 +1,6 @@
 """`fleet logger rotate`. An old account is dropped only once its machine holds the new one, so no record is lost."""
 
-from fleet.machine.installer.messages import MESSAGE_FORMAT
+from fleet.formats.messages import MESSAGE_FORMAT
 from fleet.rollout.push import Push
 from fleet.rollout.results import GOOD, HostResult
 from fleet.rollout.visit import CURRENT, Job

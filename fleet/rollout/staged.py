@@ -3,12 +3,12 @@
 import time
 from collections.abc import Collection
 
-from fleet.logger.desired import read_desired
-from fleet.machine.installer.messages import MESSAGE_FORMAT, Request
+from fleet.formats.messages import MESSAGE_FORMAT, Request
 from fleet.rollout.push import WAITING, Push
 from fleet.rollout.results import GOOD, HostResult
 from fleet.rollout.visit import CURRENT, Job, visit
 from fleet.rollout.waves import allowed_failures, plan_waves, small_wave
+from fleet.store.desired import read_desired
 from fleet.wording import counted
 
 # A large wave is judged after this many times `forks` hosts, so that it halts early.

@@ -2,7 +2,7 @@
 
 import os
 
-from fleet.machine.release import Release
+from fleet.formats.release import Release
 
 
 def token_variable(webhook: str) -> str:

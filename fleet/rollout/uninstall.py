@@ -1,6 +1,6 @@
 """`fleet uninstall`, over Ansible."""
 
-from fleet.machine.installer.messages import MESSAGE_FORMAT, Request
+from fleet.formats.messages import MESSAGE_FORMAT, Request
 from fleet.rollout.deploy import our_runtimes
 from fleet.rollout.push import UNINSTALLED, Push
 from fleet.rollout.results import GOOD, HostResult

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from fleet.errors import FleetError
-from fleet.logger.address import Credential
-from fleet.machine.installer.messages import MESSAGE_FORMAT, Answer, Check, Failure, MachineFacts, Request
+from fleet.formats.address import Credential
+from fleet.formats.messages import MESSAGE_FORMAT, Answer, Check, Failure, MachineFacts, Request
+from fleet.packaging.runtime.targets import target_for
 from fleet.rollout.ansible.faults import connection_result, last_words
 from fleet.rollout.ansible.session import Message, Session
 from fleet.rollout.results import HostResult
-from fleet.rollout.runtime.targets import target_for
 
 CURRENT = "current"
 NOT_INSTALLED = "Fleet is not installed."
@@ -100,7 +100,7 @@ class _Desk:
 
 def _upload(target: str, wanted: str) -> Message:
     """The runtime of an earlier version of fleet cannot be built again. Ours stands in, if the cache has lost it."""
-    from fleet.rollout.runtime.build import build_runtime, cached_runtime, runtime_id
+    from fleet.packaging.runtime.build import build_runtime, cached_runtime, runtime_id
 
     runtime = (wanted != runtime_id(target) and cached_runtime(wanted)) or build_runtime(target)
     return {"id": runtime.id, "archive": str(runtime.archive), "sha256": runtime.sha256}

@@ -8,11 +8,11 @@ from unittest.mock import patch
 
 import httpx
 
-from fleet.dashboard import pages, source
-from fleet.dashboard.server import running_dashboard
-from fleet.logger.deliver import deliver
-from fleet.logger.record import milliseconds, seal_fields
-from fleet.logger.schema import CHECKINS
+from fleet.formats.record import milliseconds, seal_fields
+from fleet.server.dashboard import pages, source
+from fleet.server.dashboard.server import running_dashboard
+from fleet.store.client.collections import CHECKINS
+from fleet.store.client.ingest import deliver
 from tests.support.trail import TrailMachine, as_arrived
 
 PAGES = {

@@ -18,7 +18,7 @@ from pathlib import Path
 import psutil
 from uv import find_uv_bin
 
-from fleet.rollout.programs import cache_folder
+from fleet.packaging.programs import cache_folder
 from tests.bench.simulated_hosts import simulated_hosts
 from tests.lab.lab import BASE, running_lab, why_no_lab
 from tests.support.project import NO_DESTROY, Project

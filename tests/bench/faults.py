@@ -18,12 +18,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-from fleet.logger.accounts import create_machine_account, drop_account
-from fleet.logger.login import open_as
-from fleet.logger.record import signature_holds
-from fleet.logger.schema import EVENTS
-from fleet.logger.setup import set_up
+from fleet.formats.record import signature_holds
 from fleet.machine.users import user_of
+from fleet.store.accounts import create_machine_account, drop_account
+from fleet.store.client.collections import EVENTS
+from fleet.store.login import open_as
+from fleet.store.setup import set_up
 from tests.machine.installer.helpers import other_runtime
 from tests.machine.service.proxy import Proxy
 from tests.machine.service.rig import (

@@ -22,10 +22,10 @@ from unittest.mock import patch
 
 import psutil
 
-from fleet.logger.accounts import create_machine_account
-from fleet.logger.connection import connect
-from fleet.logger.schema import EVENTS
 from fleet.machine.service import shipper
+from fleet.store.accounts import create_machine_account
+from fleet.store.client.collections import EVENTS
+from fleet.store.client.connection import connect
 from tests.support.scratch import scratch_logger
 from tests.support.trail import TrailMachine
 

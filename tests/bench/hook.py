@@ -20,11 +20,11 @@ from typing import NamedTuple
 import psutil
 
 from fleet.config.load import load_config
-from fleet.logger.accounts import create_machine_account
-from fleet.logger.schema import EVENTS
 from fleet.machine.installed import read_installed
+from fleet.packaging.programs import cache_folder
 from fleet.policy.rules.catalog import BUILT_IN
-from fleet.rollout.programs import cache_folder
+from fleet.store.accounts import create_machine_account
+from fleet.store.client.collections import EVENTS
 from tests.machine.service.rig import FORCE_PUSH, SHELL, hook_arguments, open_machine
 from tests.support.sandbox import eventually, release_of
 from tests.support.scratch import scratch_logger

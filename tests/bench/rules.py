@@ -3,7 +3,7 @@
 import json
 import time
 
-from fleet.cursor.payload import parse_payload
+from fleet.agents.cursor.payload import parse_payload
 from fleet.policy.decide import decide
 from fleet.policy.examples import CALLERS
 from tests.policy.guarding import BUILT_IN_RULES, policy_with

@@ -13,10 +13,10 @@ from pathlib import Path
 
 import psutil
 
-from fleet.logger.accounts import create_machine_account
-from fleet.logger.connection import connect
-from fleet.logger.deliver import deliver
-from fleet.logger.schema import CHECKINS, EVENTS
+from fleet.store.accounts import create_machine_account
+from fleet.store.client.collections import CHECKINS, EVENTS
+from fleet.store.client.connection import connect
+from fleet.store.client.ingest import deliver
 from tests.bench.trail_data import new_fleet, sealed_records
 from tests.support.scratch import scratch_logger
 from tests.support.trail import TrailMachine, as_arrived

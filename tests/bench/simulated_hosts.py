@@ -5,9 +5,9 @@ Each is a sandbox whose installer is a shell script with a ready answer. Its key
 
 import json
 
-from fleet.logger.accounts import create_machine_account
-from fleet.rollout.runtime.build import runtime_id
-from fleet.rollout.runtime.targets import this_target
+from fleet.packaging.runtime.build import runtime_id
+from fleet.packaging.runtime.targets import this_target
+from fleet.store.accounts import create_machine_account
 from tests.support.trail import TrailMachine
 
 

@@ -17,11 +17,11 @@ from pathlib import Path
 
 import psutil
 
-from fleet.logger.filters import Filter
-from fleet.logger.queries import find_events
-from fleet.logger.sessions import active_sessions, list_sessions
-from fleet.logger.setup import set_up
-from fleet.logger.stats import gather_stats
+from fleet.store.setup import set_up
+from fleet.trail.filters import Filter
+from fleet.trail.search import find_events
+from fleet.trail.sessions import active_sessions, list_sessions
+from fleet.trail.stats import gather_stats
 from tests.bench.dashboard import compare_dashboard
 from tests.bench.trail_data import SESSION_GAP, SESSION_RECORDS, fill_trail, new_fleet
 from tests.support.scratch import scratch_logger

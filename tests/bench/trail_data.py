@@ -5,9 +5,9 @@ import secrets
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 
-from fleet.logger.identity import load_signer, new_epoch, new_signing_key
-from fleet.logger.record import milliseconds, moment_of, seal
-from fleet.logger.schema import EVENTS, MACHINES
+from fleet.formats.identity import load_signer, new_epoch, new_signing_key
+from fleet.formats.record import milliseconds, moment_of, seal
+from fleet.store.client.collections import EVENTS, MACHINES
 from tests.support.trail import as_arrived
 
 MACHINE_COUNT = 10_000

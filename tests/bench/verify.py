@@ -19,8 +19,8 @@ from bson import Timestamp
 
 from fleet.config.compile import compile_release
 from fleet.config.load import load_config
-from fleet.logger.desired import set_desired
-from fleet.logger.schema import CHECKINS
+from fleet.store.client.collections import CHECKINS
+from fleet.store.desired import set_desired
 from tests.lab.lab import running_lab
 from tests.support.trail import TrailMachine, as_arrived
 

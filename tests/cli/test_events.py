@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 
 from fleet.cli.trail_options import parse_moment
 from fleet.errors import UsageError
-from fleet.logger.deliver import deliver
-from fleet.logger.export import CSV_COLUMNS, csv_rows
-from fleet.logger.record import Record
-from fleet.logger.trust import Entry
-from tests.logger.junk import insert_junk
+from fleet.formats.record import Record
+from fleet.store.client.ingest import deliver
+from fleet.trail.export import CSV_COLUMNS, csv_rows
+from fleet.trail.trust import Entry
+from tests.support.junk import insert_junk
 from tests.support.programs import run_fleet_here
 from tests.support.trail import TrailMachine
 

@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from fleet.logger.schema import EVENTS
+from fleet.store.client.collections import EVENTS
 from tests.support.programs import run_fleet
 from tests.support.trail import TrailMachine
 

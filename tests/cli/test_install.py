@@ -10,9 +10,9 @@ import sys
 import pytest
 import secretstorage
 
-from fleet.logger.accounts import create_machine_account, machine_accounts
-from fleet.logger.machines import list_machines
-from fleet.logger.uri import with_login
+from fleet.formats.uri import with_login
+from fleet.store.accounts import create_machine_account, machine_accounts
+from fleet.store.registry import list_machines
 from tests.machine.installer.helpers import FORCE_PUSH, VENDOR_FILE, has_vendor
 from tests.support.programs import run_fleet
 from tests.support.sandbox import eventually

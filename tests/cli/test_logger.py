@@ -8,9 +8,9 @@ import termios
 
 import pytest
 
-from fleet.logger.accounts import create_machine_account, shared_credential
-from fleet.logger.login import open_as
-from fleet.logger.uri import credential_in
+from fleet.formats.uri import credential_in
+from fleet.store.accounts import create_machine_account, shared_credential
+from fleet.store.login import open_as
 from tests.support.programs import run_fleet, run_fleet_here
 from tests.support.sandbox import eventually
 from tests.support.trail import TrailMachine, write_config
@@ -167,6 +167,6 @@ def test_erase_can_count_first(logger_db, logger_project):
 
 
 def test_only_rotate_imports_the_rollout():
-    code = "import sys, fleet.cli.logger; print([name for name in sys.modules if name.startswith('fleet.rollout')])"
+    code = "import sys, fleet.cli.commands.logger; print([name for name in sys.modules if 'fleet.rollout' in name])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
     assert "rotate" in succeeded(run_fleet_here("logger", "--help", cwd="."))

@@ -5,7 +5,7 @@ import pytest
 
 from fleet.machine.layout import layout_for
 from fleet.machine.pause import paused_until
-from fleet.machine.spool_reader import local_records
+from fleet.machine.spool.reader import local_records
 from tests.machine.installer.helpers import FORCE_PUSH, findings
 from tests.support.sandbox import eventually
 

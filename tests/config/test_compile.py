@@ -3,12 +3,12 @@ import re
 
 import pytest
 
+from fleet.agents.cursor.events import EVENTS
+from fleet.agents.cursor.hooksfile import faults, merge
 from fleet.config.compile import compile_release, policy_groups, profile_name
 from fleet.config.load import default_config
-from fleet.cursor.events import EVENTS
-from fleet.cursor.hooksfile import faults, merge
+from fleet.formats.install_paths import ENTERPRISE, OS_NAMES
 from fleet.machine.entries import hook_entries
-from fleet.machine.layout import ENTERPRISE, OS_NAMES
 from tests.config.test_load import load
 
 GROUPS = """

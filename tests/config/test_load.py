@@ -6,9 +6,9 @@ import pytest
 from ruamel.yaml import YAML
 
 from fleet.config.compile import compile_release
-from fleet.config.durations import parse_duration
 from fleet.config.load import default_config, load_config
 from fleet.config.schema import json_schema
+from fleet.durations import parse_duration
 from fleet.errors import UsageError
 from fleet.resources import TEMPLATES
 

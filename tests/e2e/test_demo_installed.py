@@ -15,10 +15,10 @@ import pytest
 from uv import find_uv_bin
 
 from fleet.machine.layout import layout_for
+from fleet.packaging.runtime.build import build_runtime
+from fleet.packaging.runtime.place import place_runtime
+from fleet.packaging.runtime.targets import this_target
 from fleet.resources import PACKAGE
-from fleet.rollout.runtime.build import build_runtime
-from fleet.rollout.runtime.place import place_runtime
-from fleet.rollout.runtime.targets import this_target
 from tests.support.demo import SHOWN, Demo
 
 pytestmark = pytest.mark.slow

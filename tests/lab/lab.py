@@ -25,11 +25,11 @@ import trustme
 from platformdirs import user_cache_path
 
 from fleet.demo.mongod import create_first_admin
-from fleet.logger.login import open_as
-from fleet.logger.setup import set_up
-from fleet.rollout.programs import find_program
-from fleet.rollout.runtime.build import build_runtime
-from fleet.rollout.runtime.targets import this_target
+from fleet.packaging.programs import find_program
+from fleet.packaging.runtime.build import build_runtime
+from fleet.packaging.runtime.targets import this_target
+from fleet.store.login import open_as
+from fleet.store.setup import set_up
 from tests.support.project import Project
 from tests.support.sandbox import eventually
 

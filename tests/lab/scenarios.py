@@ -10,7 +10,7 @@ import subprocess
 
 import psutil
 
-from fleet.logger.schema import EVENTS
+from fleet.store.client.collections import EVENTS
 from tests.lab.lab import CONTROLLER, HOOKS_FILE
 from tests.support.project import DESTROY, FORCE_PUSH, NO_DESTROY, Outcome
 from tests.support.sandbox import eventually

@@ -9,10 +9,10 @@ from contextlib import ExitStack
 
 import pytest
 
+from fleet.packaging.programs import cache_folder
+from fleet.packaging.runtime.build import build_runtime
+from fleet.packaging.runtime.targets import this_target
 from fleet.resources import PLAYBOOKS
-from fleet.rollout.programs import cache_folder
-from fleet.rollout.runtime.build import build_runtime
-from fleet.rollout.runtime.targets import this_target
 from tests.lab.lab import HOOKS_FILE
 from tests.support.project import DESTROY, FORCE_PUSH, NO_DESTROY
 from tests.support.sandbox import eventually

@@ -3,7 +3,7 @@
 import json
 import shlex
 
-from fleet.machine.pending import own_event, pack
+from fleet.machine.spool.pending import own_event, pack
 from tests.lab.lab import HOOKS_FILE
 from tests.support.project import FORCE_PUSH
 

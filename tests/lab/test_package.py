@@ -3,8 +3,8 @@
 import json
 import subprocess
 
-from fleet.logger.machines import list_machines
-from fleet.rollout.runtime.targets import this_target
+from fleet.packaging.runtime.targets import this_target
+from fleet.store.registry import list_machines
 from tests.support.project import FORCE_PUSH
 from tests.support.sandbox import eventually
 

@@ -13,11 +13,12 @@ from pathlib import Path
 
 import pytest
 
-from fleet.cursor.events import EVENTS
-from fleet.cursor.replies import reply_for
-from fleet.machine import hook, hook_call
+from fleet.agents.cursor.events import EVENTS
+from fleet.agents.cursor.replies import reply_for
+from fleet.formats.install_paths import ENTERPRISE, USER_FOLDER
 from fleet.machine.client import MAX_SOCKET_PATH, socket_address
-from fleet.machine.layout import ENTERPRISE, USER_FOLDER
+from fleet.machine.hook import hook_call
+from fleet.machine.hook import script as hook
 from fleet.machine.service.server import MAX_BODY
 from tests.machine.service.rig import (
     ALLOW,

@@ -1,6 +1,6 @@
 import json
 
-from fleet.machine import levels
+from fleet.machine.hook import levels
 from fleet.machine.layout import layout_for
 from tests.machine.service.rig import FORCE_PUSH, SHELL, shell_payload
 

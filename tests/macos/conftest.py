@@ -13,11 +13,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from fleet.machine.installer.messages import MESSAGE_FORMAT
+from fleet.formats.messages import MESSAGE_FORMAT
 from fleet.machine.layout import layout_for
-from fleet.rollout.runtime.build import build_runtime
-from fleet.rollout.runtime.place import place_runtime
-from fleet.rollout.runtime.targets import this_target
+from fleet.packaging.runtime.build import build_runtime
+from fleet.packaging.runtime.place import place_runtime
+from fleet.packaging.runtime.targets import this_target
 
 DEV = 501
 USERS = {"root": (0, 0), "nobody": (65534, 65534), "dev": (DEV, 20), "_other_vendor": (499, 499)}

@@ -6,9 +6,9 @@ import re
 
 import pytest
 
-from fleet.logger.accounts import create_machine_account
-from fleet.logger.schema import EVENTS
-from fleet.machine.os.macos.launchd import LABEL, plist_file
+from fleet.machine.platforms.macos.launchd import LABEL, plist_file
+from fleet.store.accounts import create_machine_account
+from fleet.store.client.collections import EVENTS
 from tests.macos.conftest import DEV
 from tests.support.sandbox import eventually, release_of
 

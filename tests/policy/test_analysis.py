@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fleet.cursor.commands import powershell_quote
+from fleet.agents.cursor.commands import powershell_quote
 from fleet.policy.examples import CALLERS
 from fleet.policy.paths import place_of
 from fleet.policy.shell.reading import analyse

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fleet.cursor.events import EVENTS
-from fleet.cursor.payload import parse_payload
+from fleet.agents.cursor.events import EVENTS
+from fleet.agents.cursor.payload import parse_payload
+from fleet.formats.policy import DEFAULT_CAPTURE, CaptureKind
 from fleet.policy.capture import CUT_MARK, MAX_CONTENT, Capture, draft_of, load_capture
 from fleet.policy.decision import Decision, Hit
-from fleet.policy.redact import load_redactor
-from fleet.policy.settings import DEFAULT_CAPTURE, CaptureKind
+from fleet.policy.redaction.redact import load_redactor
 
 TOKEN = "ghp" + "_" + "a1B2" * 9
 EVERYTHING = dict.fromkeys(DEFAULT_CAPTURE, "full")

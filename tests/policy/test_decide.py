@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from fleet.cursor.payload import parse_payload
-from fleet.machine.layout import ENTERPRISE
+from fleet.agents.cursor.payload import parse_payload
+from fleet.formats.install_paths import ENTERPRISE
 from fleet.policy.decide import decide
 from fleet.policy.decision import Caller, Decision, Hit
 from fleet.policy.examples import CALLERS, example_payload

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fleet.policy import secret_values
-from fleet.policy.redact import MARK, find_credential, load_redactor, pattern_fault, redact, redact_json
+from fleet.policy.redaction import secret_values
+from fleet.policy.redaction.redact import MARK, find_credential, load_redactor, pattern_fault, redact, redact_json
 
 BODY = "Zq7Lm2Xw9Rt4Vb6Nc1Kd8Hs3Jf5Gp0YaUe2Ti7Oo"
 TOKENS = [

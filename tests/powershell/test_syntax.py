@@ -3,14 +3,14 @@
 import subprocess
 from pathlib import Path
 
+from fleet.agents.cursor.commands import powershell_wrapper
 from fleet.config.load import default_config
-from fleet.cursor.commands import powershell_wrapper
 from fleet.machine.entries import hook_entries
+from fleet.packaging.levels.automatic import shell_hook
+from fleet.packaging.levels.carried import team_entries
+from fleet.packaging.mdm.package import build_package
+from fleet.packaging.mdm.scripts import credential_script
 from fleet.resources import PLAYBOOKS
-from fleet.rollout.levels.automatic import shell_hook
-from fleet.rollout.levels.carried import team_entries
-from fleet.rollout.mdm.package import build_package
-from fleet.rollout.mdm.scripts import credential_script
 from tests.support.sandbox import release_of
 
 NEWER = [

@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from fleet.cursor.commands import powershell_quote
+from fleet.agents.cursor.commands import powershell_quote
 from fleet.resources import PLAYBOOKS
 
 MODULE = PLAYBOOKS / "module_utils/Ansible.ModuleUtils.CursorFleet.psm1"

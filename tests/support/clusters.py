@@ -11,7 +11,7 @@ from pymongo import MongoClient
 from pymongo.errors import PyMongoError
 
 from fleet.demo.mongod import create_first_admin, free_port, start_mongod
-from fleet.rollout.programs import find_program
+from fleet.packaging.programs import find_program
 
 
 class Server:

@@ -9,7 +9,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from fleet.rollout.programs import cache_folder
+from fleet.packaging.programs import cache_folder
 
 SHOWN = ("3 changed", "BLOCKED  shell   git push --force origin main", "GH_TOKEN=[REDACTED]", "3 healthy")
 

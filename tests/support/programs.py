@@ -10,7 +10,7 @@ from unittest import mock
 import pytest
 
 from fleet.cli.main import main
-from fleet.rollout.programs import find_program
+from fleet.packaging.programs import find_program
 
 
 @pytest.fixture(scope="session")

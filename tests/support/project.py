@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from fleet.logger.accounts import machine_accounts
-from fleet.logger.schema import EVENTS
+from fleet.store.accounts import machine_accounts
+from fleet.store.client.collections import EVENTS
 from tests.support.sandbox import eventually
 
 # Rules for `Project.configure`. The commands are only ever shown to a hook.

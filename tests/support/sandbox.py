@@ -17,15 +17,15 @@ import time
 
 import pytest
 
+from fleet.formats.messages import MESSAGE_FORMAT
+from fleet.formats.release import release_id
 from fleet.machine.client import ask_service
 from fleet.machine.installer.call import call_installer
-from fleet.machine.installer.messages import MESSAGE_FORMAT
 from fleet.machine.layout import layout_for
-from fleet.machine.os import supervised
-from fleet.machine.release import release_id
-from fleet.rollout.runtime.build import build_runtime
-from fleet.rollout.runtime.place import place_runtime
-from fleet.rollout.runtime.targets import this_target
+from fleet.machine.platforms import supervised
+from fleet.packaging.runtime.build import build_runtime
+from fleet.packaging.runtime.place import place_runtime
+from fleet.packaging.runtime.targets import this_target
 
 
 def release_of(config=None, *, mode=None, **changes):

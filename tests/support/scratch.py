@@ -4,10 +4,10 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from fleet.demo.mongod import create_first_admin
-from fleet.logger.address import LoggerAddress
-from fleet.logger.connection import Database
-from fleet.logger.login import open_as
-from fleet.logger.setup import set_up
+from fleet.formats.address import LoggerAddress
+from fleet.store.client.connection import Database
+from fleet.store.login import open_as
+from fleet.store.setup import set_up
 from tests.support.clusters import Cluster, Server
 from tests.support.trail import RETENTION_DAYS, write_config
 

@@ -7,12 +7,13 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from bson import Timestamp
 
-from fleet.logger import deliver, machines
-from fleet.logger.identity import load_signer, new_epoch, new_signing_key
-from fleet.logger.login import open_as
-from fleet.logger.record import milliseconds, seal, seal_fields, sort_time, unseal
-from fleet.logger.schema import CHECKINS, EVENTS, REGISTRATIONS
-from fleet.logger.setup import set_up
+from fleet.formats.identity import load_signer, new_epoch, new_signing_key
+from fleet.formats.record import milliseconds, seal, seal_fields, sort_time, unseal
+from fleet.store import registry
+from fleet.store.client import ingest
+from fleet.store.client.collections import CHECKINS, EVENTS, REGISTRATIONS
+from fleet.store.login import open_as
+from fleet.store.setup import set_up
 
 RETENTION_DAYS = 90
 
@@ -60,7 +61,7 @@ class TrailMachine:
         self.seq = 0
         self.standing = {"instance": secrets.token_hex(8), **health}
         if bound:
-            machines.bind(db, self.facts(), label, groups)
+            registry.bind(db, self.facts(), label, groups)
         else:
             self.register()
 
@@ -112,7 +113,7 @@ class TrailMachine:
         """Seal and deliver one record, and return it."""
         if ago is None:
             sealed = self.seal(event, **fields)
-            assert not deliver.deliver(self.db, [sealed]).refused
+            assert not ingest.deliver(self.db, [sealed]).refused
         else:
             sealed = self.seal(event, **{"time_ms": milliseconds(datetime.now(UTC) - ago), **fields})
             self._plant(EVENTS, sealed, ago)
@@ -129,7 +130,7 @@ class TrailMachine:
         self._plant(CHECKINS, self.sealed_check_in(datetime.now(UTC) - ago, **changes), ago)
 
     def register(self, *, ago=None):
-        deliver.register(self.db, self.signer, self.health())
+        ingest.register(self.db, self.signer, self.health())
         if ago:
             ours = {"machine": self.id, "epoch": self.signer.epoch}
             change = {"$set": {"received": datetime.now(UTC) - ago}}

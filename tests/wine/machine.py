@@ -13,13 +13,13 @@ from pathlib import Path, PureWindowsPath
 from filelock import FileLock
 from uv import find_uv_bin
 
-from fleet.cursor.commands import powershell_wrapper
-from fleet.machine.installer.messages import MESSAGE_FORMAT
+from fleet.agents.cursor.commands import powershell_wrapper
+from fleet.formats.messages import MESSAGE_FORMAT
 from fleet.machine.layout import layout_for
-from fleet.rollout.conda import install_package
-from fleet.rollout.programs import cache_folder
-from fleet.rollout.runtime.build import build_runtime
-from fleet.rollout.runtime.place import place_runtime
+from fleet.packaging.conda import install_package
+from fleet.packaging.programs import cache_folder
+from fleet.packaging.runtime.build import build_runtime
+from fleet.packaging.runtime.place import place_runtime
 from tests.wine.forwarder import bcryptprimitives
 
 PROJECT = Path(__file__).resolve().parents[2]
@@ -222,7 +222,7 @@ class Windows:
     def vault(self):
         return self.python("""
             import json, win32cred
-            from fleet.machine.os.windows.security import ignoring
+            from fleet.machine.platforms.windows.security import ignoring
             entries = []
             with ignoring(1168):
                 entries = win32cred.CredEnumerate()
@@ -232,7 +232,7 @@ class Windows:
     def set_rights(self, path, sddl):
         source = """
             import pathlib, sys
-            from fleet.machine.os.windows.security import set_rights
+            from fleet.machine.platforms.windows.security import set_rights
             set_rights(pathlib.Path(sys.argv[1]), sys.argv[2], contents_too=False)
         """
         self.python(source, path, sddl)

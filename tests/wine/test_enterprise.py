@@ -8,10 +8,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from fleet.logger.accounts import create_machine_account
-from fleet.logger.login import open_as
-from fleet.logger.schema import EVENTS
-from fleet.logger.setup import set_up
+from fleet.store.accounts import create_machine_account
+from fleet.store.client.collections import EVENTS
+from fleet.store.login import open_as
+from fleet.store.setup import set_up
 from tests.support.sandbox import eventually, release_of
 from tests.wine.machine import FORCE_PUSH, shell_payload
 

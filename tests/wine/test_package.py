@@ -3,7 +3,7 @@
 import hashlib
 import zipfile
 
-from fleet.logger.schema import EVENTS
+from fleet.store.client.collections import EVENTS
 from tests.support.programs import run_fleet
 from tests.support.sandbox import eventually
 from tests.wine.machine import FORCE_PUSH, fill_wine_gaps

@@ -4,7 +4,7 @@ import base64
 import json
 from pathlib import Path
 
-from fleet.logger.schema import EVENTS
+from fleet.store.client.collections import EVENTS
 from tests.support.programs import run_fleet
 from tests.support.sandbox import eventually
 from tests.wine.machine import FORCE_PUSH, PROJECT

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from fleet.cursor.replies import reply_for
-from fleet.logger.accounts import create_machine_account
-from fleet.logger.schema import EVENTS
+from fleet.agents.cursor.replies import reply_for
 from fleet.machine.layout import layout_for
-from fleet.rollout.levels.carried import PROJECT_LAUNCHER, project_files, write_files
+from fleet.packaging.levels.carried import PROJECT_LAUNCHER, project_files, write_files
+from fleet.store.accounts import create_machine_account
+from fleet.store.client.collections import EVENTS
 from tests.support.sandbox import eventually, release_of
 from tests.wine.machine import FORCE_PUSH
 

@@ -9,9 +9,9 @@ from http.cookiejar import CookieJar
 import pytest
 
 from fleet.cli.main import COMMANDS
-from fleet.rollout.programs import cache_folder
-from fleet.rollout.runtime.base import build_base
-from fleet.rollout.runtime.build import runtime_id
+from fleet.packaging.programs import cache_folder
+from fleet.packaging.runtime.base import build_base
+from fleet.packaging.runtime.build import runtime_id
 from tests.support.programs import run_fleet
 from tests.support.trail import TrailMachine
 from tests.wine.machine import FORCE_PUSH, TARGET
@@ -31,7 +31,9 @@ def fleet(windows, tmp_path, mongod):
 
 
 def test_every_command_imports(windows):
-    windows.python(f"from fleet.cli.main import build_app; build_app({list(COMMANDS)}); import fleet.cli.rotate")
+    windows.python(
+        f"from fleet.cli.main import build_app; build_app({list(COMMANDS)}); import fleet.cli.commands.rotate"
+    )
 
 
 def test_a_configuration_is_made_checked_and_gives_what_it_gives_on_linux(fleet, tmp_path):

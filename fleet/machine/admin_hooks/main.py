@@ -4,16 +4,16 @@ import json
 import sys
 from pathlib import Path
 
-from fleet.cursor.events import EVENTS
-from fleet.cursor.payload import parse_payload
-from fleet.cursor.replies import reply_for
+from fleet.agents.cursor.events import EVENTS
+from fleet.agents.cursor.payload import parse_payload
+from fleet.agents.cursor.replies import reply_for
+from fleet.formats.release import AdminHook
 from fleet.machine.admin_hooks.ready_made import check_work, format_file
 from fleet.machine.admin_hooks.scripts import run_script
-from fleet.machine.hook_call import read_stdin
+from fleet.machine.hook.hook_call import read_stdin
 from fleet.machine.installed import read_release
 from fleet.machine.layout import Layout, load_layout
 from fleet.machine.pause import paused_until
-from fleet.machine.release import AdminHook
 
 
 def main(code: Path, arguments: list[str]) -> None:
@@ -42,7 +42,7 @@ def _run(layout: Layout, release_id: str, hook: AdminHook) -> dict[str, object]:
         return {keys[key]: value for key, value in hook["options"].items()}
     stdin, oddity = read_stdin()
     if sys.platform == "win32":
-        from fleet.machine.fallback import recovered
+        from fleet.machine.hook.fallback import recovered
 
         stdin = recovered(stdin)
     payload = parse_payload(hook["event"], stdin, cut=oddity == "cut")

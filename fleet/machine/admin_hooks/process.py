@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from fleet.machine.release import AdminHook
+from fleet.formats.release import AdminHook
 
 CURSOR_TIMEOUT_S = 60
 KEPT_OUTPUT_BYTES = 1024 * 1024

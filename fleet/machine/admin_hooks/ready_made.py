@@ -6,10 +6,10 @@ import sys
 from fnmatch import fnmatch
 from pathlib import Path
 
-from fleet.cursor.payload import Payload, native_path
+from fleet.agents.cursor.payload import Payload, native_path
 from fleet.errors import FleetError
+from fleet.formats.release import AdminHook
 from fleet.machine.admin_hooks.process import Finished, powershell, run_program, time_allowed
-from fleet.machine.release import AdminHook
 
 SHOWN_OUTPUT = 4000
 NOT_FOUND = 127
@@ -34,7 +34,7 @@ def format_file(command: str, hook: AdminHook, payload: Payload) -> dict[str, ob
 
 def check_work(command: str, hook: AdminHook, payload: Payload) -> dict[str, object]:
     """Cursor counts the follow-ups, and stops calling us at the entry's `loop_limit`."""
-    from fleet.policy.redact import redact
+    from fleet.policy.redaction.redact import redact
 
     # A developer who stops the agent must not see it start again.
     workspaces = _workspaces(hook, payload) if payload.text("status") == "completed" else []

@@ -4,12 +4,12 @@ import json
 import sys
 from pathlib import Path
 
-from fleet.cursor.events import EVENTS
-from fleet.cursor.payload import Payload
-from fleet.cursor.replies import reply_for
+from fleet.agents.cursor.events import EVENTS
+from fleet.agents.cursor.payload import Payload
+from fleet.agents.cursor.replies import reply_for
 from fleet.errors import FleetError
+from fleet.formats.release import AdminHook
 from fleet.machine.admin_hooks.process import powershell, run_program, time_allowed
-from fleet.machine.release import AdminHook
 
 BLOCKING_STATUS = 2
 

@@ -6,14 +6,14 @@ import zipfile
 from pathlib import Path
 
 from fleet import __version__
-from fleet.cursor.hooksfile import other_entries, our_entries
+from fleet.agents.cursor.hooksfile import other_entries, our_entries
 from fleet.machine.doctor.levels import CLASH
 from fleet.machine.doctor.report import Report
 from fleet.machine.files import content_of
 from fleet.machine.installed import installed_in
 from fleet.machine.installer.running import service_status
 from fleet.machine.layout import Layout
-from fleet.policy.redact import redact
+from fleet.policy.redaction.redact import redact
 
 
 def _hooks_outline(layout: Layout) -> dict[str, object]:

@@ -1,6 +1,6 @@
 """The three results of a check."""
 
-from fleet.machine.installer.messages import Check
+from fleet.formats.messages import Check
 from fleet.machine.layout import Layout
 
 

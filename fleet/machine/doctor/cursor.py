@@ -6,11 +6,12 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from fleet.formats.install_paths import OsName
+from fleet.formats.messages import Check
+from fleet.formats.release import Release
 from fleet.machine.doctor.check import fail, note, ok
 from fleet.machine.files import content_of
-from fleet.machine.installer.messages import Check
-from fleet.machine.layout import Layout, OsName
-from fleet.machine.release import Release
+from fleet.machine.layout import Layout
 
 # An event that a build does not know makes it discard the whole file.
 OLDEST_CURSOR = (2, 4)

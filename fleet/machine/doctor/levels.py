@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
-from fleet.cursor.events import EVENTS
-from fleet.cursor.hooksfile import Entries, faults, other_entries, our_entries
+from fleet.agents.cursor.events import EVENTS
+from fleet.agents.cursor.hooksfile import Entries, faults, other_entries, our_entries
+from fleet.formats.messages import Check
 from fleet.machine.doctor.check import note
 from fleet.machine.files import content_of
-from fleet.machine.installer.messages import Check
-from fleet.policy.redact import redact
+from fleet.policy.redaction.redact import redact
 
 CLASH = "clash"
 

@@ -3,8 +3,10 @@
 import time
 from collections.abc import Iterator
 
-from fleet.cursor.hooksfile import other_entries
+from fleet.agents.cursor.hooksfile import other_entries
 from fleet.errors import FleetError
+from fleet.formats.messages import Check
+from fleet.formats.release import Release
 from fleet.machine.doctor.check import fail, install_fix, note, ok, repair_fix
 from fleet.machine.doctor.service import service_checks
 from fleet.machine.files import content_of
@@ -13,12 +15,10 @@ from fleet.machine.installer import runtime_files
 from fleet.machine.installer.drift import file_faults
 from fleet.machine.installer.hooks_file import entries_for, hooks_steps
 from fleet.machine.installer.ledger import read_ledger
-from fleet.machine.installer.messages import Check
 from fleet.machine.installer.self_test import denies_force_push, self_test
 from fleet.machine.layout import Layout
-from fleet.machine.os.interface import platform_of
 from fleet.machine.pause import paused_until
-from fleet.machine.release import Release
+from fleet.machine.platforms.interface import platform_of
 
 
 def _hooks_file(layout: Layout, release: Release) -> Check:

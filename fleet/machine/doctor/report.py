@@ -9,15 +9,16 @@ from typing import TypedDict
 from urllib.parse import urlsplit
 
 from fleet.errors import FleetError
+from fleet.formats.install_paths import Scope
+from fleet.formats.messages import MESSAGE_FORMAT, Check
+from fleet.formats.release import Release
 from fleet.machine.doctor.check import fail, install_fix
 from fleet.machine.doctor.cursor import installed_version, log_check, version_check
 from fleet.machine.doctor.levels import Level, clash_checks, find_levels
 from fleet.machine.installed import release_in
 from fleet.machine.installer.call import call_installer
-from fleet.machine.installer.messages import MESSAGE_FORMAT, Check
 from fleet.machine.installer.running import service_status
-from fleet.machine.layout import Layout, Scope, layout_for
-from fleet.machine.release import Release
+from fleet.machine.layout import Layout, layout_for
 
 
 class Collected(TypedDict):

@@ -3,15 +3,15 @@
 import time
 from collections.abc import Iterator
 
-from fleet.logger.checkin import Health
+from fleet.formats.checkin import Health
+from fleet.formats.messages import Check
+from fleet.formats.release import Release
 from fleet.machine.doctor.check import fail, install_fix, note, ok, repair_fix
 from fleet.machine.installed import Installed
 from fleet.machine.installer.credentials import LOGGER, SIGNING_KEY, why_credential
-from fleet.machine.installer.messages import Check
 from fleet.machine.installer.running import Status, boot_warning, service_status
 from fleet.machine.layout import Layout
-from fleet.machine.os.interface import platform_of
-from fleet.machine.release import Release
+from fleet.machine.platforms.interface import platform_of
 
 CLOCK_SKEW_LIMIT_S = 300
 # How long the service may take to find that the logger is gone, and that it is back.

@@ -6,15 +6,15 @@ import time
 from pathlib import Path
 
 from fleet.errors import FleetError
+from fleet.formats.messages import MESSAGE_FORMAT, Request
+from fleet.formats.release import RELEASE_FORMAT, Release, release_id
 from fleet.machine.installed import Installed, Version, release_in
 from fleet.machine.installer.call import call_installer
 from fleet.machine.installer.converge import Target, converge, is_same, version_of
 from fleet.machine.installer.ledger import facts_of, kept_release, read_ledger, write_ledger
 from fleet.machine.installer.lock import installer_lock
-from fleet.machine.installer.messages import MESSAGE_FORMAT, Request
 from fleet.machine.installer.runtime_files import FRESH
 from fleet.machine.installer.step import Run
-from fleet.machine.release import RELEASE_FORMAT, Release, release_id
 
 
 def _checked_release(request: Request) -> Release:

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from fleet.errors import FleetError
-from fleet.machine.installer.messages import Answer, Request
+from fleet.formats.messages import Answer, Request
 from fleet.machine.layout import Layout
 
 TIMEOUT_S = 900

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fleet.errors import FleetError
-from fleet.machine.inbox import leave_note
+from fleet.formats.messages import Request
+from fleet.formats.release import Release
 from fleet.machine.installed import Installed, Version
 from fleet.machine.installer import credentials, runtime_files
 from fleet.machine.installer.hooks_file import entries_for, hooks_steps, remember_hooks
 from fleet.machine.installer.ledger import keep_release, read_ledger, write_ledger
-from fleet.machine.installer.messages import Request
 from fleet.machine.installer.public_files import file_steps, folder_steps
 from fleet.machine.installer.running import (
     Status,
@@ -22,7 +22,7 @@ from fleet.machine.installer.running import (
 )
 from fleet.machine.installer.self_test import self_test
 from fleet.machine.installer.step import Run
-from fleet.machine.release import Release
+from fleet.machine.spool.inbox import leave_note
 
 
 class Target(NamedTuple):

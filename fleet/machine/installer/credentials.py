@@ -4,16 +4,16 @@ import hashlib
 import json
 
 from fleet.errors import FleetError
-from fleet.logger.address import Credential, LoggerAddress
+from fleet.formats.address import Credential, LoggerAddress
+from fleet.formats.release import Release
 from fleet.machine.files import content_of
 from fleet.machine.installed import Installed
 from fleet.machine.installer.ledger import as_json, save_private, write_ledger
 from fleet.machine.installer.running import Status, require_restart
 from fleet.machine.installer.step import Run
 from fleet.machine.layout import Layout
-from fleet.machine.os.secret_files import secret_files
-from fleet.machine.os.user_secrets import KeyringUnavailable
-from fleet.machine.release import Release
+from fleet.machine.platforms.secret_files import secret_files
+from fleet.machine.platforms.user_secrets import KeyringUnavailable
 
 SIGNING_KEY = "signing-key"
 LOGGER = "logger"
@@ -66,7 +66,7 @@ def is_stored(layout: Layout, installed: Installed, credential: Credential) -> b
 
 def refuse_if_wrong(address: LoggerAddress, credential: Credential) -> None:
     """Before it replaces another. A logger that cannot be reached proves nothing against it."""
-    from fleet.logger.connection import LoginRefused, connect
+    from fleet.store.client.connection import LoginRefused, connect
 
     try:
         with connect(address, credential) as database:
@@ -95,7 +95,7 @@ def converge_identity(run: Run, installed: Installed, held: set[str]) -> Install
     run.changed("signing key")
     if run.check:
         return installed
-    from fleet.logger.identity import machine_id, new_epoch, new_signing_key, public_key_of
+    from fleet.formats.identity import machine_id, new_epoch, new_signing_key, public_key_of
 
     if installed["machine"]:
         run.notice(f"The signing key of machine {installed['machine']} was lost, so this machine has a new identity.")

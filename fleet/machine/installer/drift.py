@@ -1,6 +1,7 @@
 """What differs from what was installed. The idle service asks this all day, so it only reads a few small files."""
 
 from fleet.errors import FleetError
+from fleet.formats.release import Release
 from fleet.machine.files import content_of
 from fleet.machine.installed import Installed
 from fleet.machine.installer.hooks_file import entries_for, hooks_steps, remember_hooks
@@ -8,7 +9,6 @@ from fleet.machine.installer.ledger import kept_release, read_ledger
 from fleet.machine.installer.lock import LOCK_FILE, InstallerBusy, installer_lock
 from fleet.machine.installer.public_files import file_steps, folder_steps, rights_fault
 from fleet.machine.layout import Layout
-from fleet.machine.release import Release
 from fleet.resources import PACKAGE
 
 
@@ -18,7 +18,7 @@ def _hook_fault(layout: Layout) -> str | None:
     if not hook.exists():
         return f"{hook} is missing"
     runs_from_it = layout.current.resolve() in PACKAGE.parents
-    if runs_from_it and content_of(hook) != content_of(PACKAGE / "machine" / "hook.py"):
+    if runs_from_it and content_of(hook) != content_of(PACKAGE / "machine/hook/script.py"):
         return f"{hook} was changed"
     return rights_fault(layout, hook)
 

@@ -3,16 +3,16 @@
 import os
 from collections.abc import Iterator
 
-from fleet.cursor.hooksfile import Entries, faults, has_comments, is_readable, merge, our_entries
+from fleet.agents.cursor.hooksfile import Entries, faults, has_comments, is_readable, merge, our_entries
 from fleet.errors import FleetError
+from fleet.formats.release import Release
 from fleet.machine.entries import hook_entries
 from fleet.machine.files import content_of, move_aside, remove_tree, write_atomically
 from fleet.machine.installer.ledger import save_private
 from fleet.machine.installer.public_files import rights_fault
 from fleet.machine.installer.step import Step
 from fleet.machine.layout import Layout
-from fleet.machine.os.interface import platform_of
-from fleet.machine.release import Release
+from fleet.machine.platforms.interface import platform_of
 
 LAST_SOUND = "hooks.last-sound.json"
 

@@ -10,12 +10,12 @@ import sys
 from pathlib import Path
 
 from fleet.errors import FleetError
+from fleet.formats.messages import MachineFacts
+from fleet.formats.release import Release
 from fleet.machine.files import content_of, write_atomically
 from fleet.machine.installed import INSTALLED_FORMAT, Installed, installed_in, release_in
-from fleet.machine.installer.messages import MachineFacts
 from fleet.machine.layout import Layout
-from fleet.machine.os.interface import platform_of
-from fleet.machine.release import Release
+from fleet.machine.platforms.interface import platform_of
 
 
 def as_json(value: object) -> bytes:

@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 from fleet.errors import FleetError
+from fleet.formats.messages import MESSAGE_FORMAT, Answer, Request
 from fleet.machine.installer import actions
 from fleet.machine.installer.ledger import facts_of, read_ledger
-from fleet.machine.installer.messages import MESSAGE_FORMAT, Answer, Request
 from fleet.machine.installer.runtime_files import RuntimeDamaged
 from fleet.machine.installer.step import Run
 from fleet.machine.layout import THIS_OS, Layout, layout_for, load_layout

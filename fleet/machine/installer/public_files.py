@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from fleet.formats.release import Release
 from fleet.machine.files import content_of, remove_tree
 from fleet.machine.installed import Installed, installed_in
 from fleet.machine.installer.ledger import as_json
 from fleet.machine.installer.step import Step
 from fleet.machine.layout import Layout, layout_json
-from fleet.machine.os.interface import platform_of
-from fleet.machine.release import Release
+from fleet.machine.platforms.interface import platform_of
 
 
 def folder_steps(layout: Layout) -> Iterator[Step]:

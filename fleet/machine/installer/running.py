@@ -8,7 +8,7 @@ from fleet.machine.client import ask_service
 from fleet.machine.files import content_of
 from fleet.machine.installer.step import Run
 from fleet.machine.layout import Layout
-from fleet.machine.os.interface import platform_of
+from fleet.machine.platforms.interface import platform_of
 
 Status = dict[str, Any]
 
@@ -29,7 +29,7 @@ def boot_warning(layout: Layout) -> str | None:
     """Only Linux has hosts with no way to start a service."""
     if layout.platform != "linux":
         return None
-    from fleet.machine.os import linux
+    from fleet.machine.platforms import linux
 
     return linux.boot_warning(layout)
 

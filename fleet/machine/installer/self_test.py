@@ -5,11 +5,11 @@ import subprocess
 from typing import Any
 
 from fleet.errors import FleetError
+from fleet.formats.release import Release
 from fleet.machine.entries import hook_command
 from fleet.machine.layout import Layout
-from fleet.machine.os.interface import platform_of
 from fleet.machine.pause import paused_until
-from fleet.machine.release import Release
+from fleet.machine.platforms.interface import platform_of
 
 EVENT = "beforeShellExecution"
 RULE = "git-force-push"

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from fleet.machine.installer.messages import Answer
+from fleet.formats.messages import Answer
 from fleet.machine.layout import Layout
-from fleet.machine.os.interface import Platform, platform_of
+from fleet.machine.platforms.interface import Platform, platform_of
 
 
 class Step(NamedTuple):

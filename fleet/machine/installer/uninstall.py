@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 
 from fleet.errors import FleetError
+from fleet.formats.messages import Request
 from fleet.machine.client import ask_service
 from fleet.machine.files import write_atomically
 from fleet.machine.installed import Installed
@@ -13,7 +14,6 @@ from fleet.machine.installer.credentials import SIGNING_KEY, stored_digests
 from fleet.machine.installer.hooks_file import removal_steps
 from fleet.machine.installer.ledger import facts_of, kept_release, read_ledger, write_ledger
 from fleet.machine.installer.lock import installer_lock
-from fleet.machine.installer.messages import Request
 from fleet.machine.installer.running import Status, service_status, start_service
 from fleet.machine.installer.step import Run
 from fleet.machine.layout import Layout
@@ -75,7 +75,7 @@ def _ship_then_unhook(run: Run, *, has_logger: bool, force: bool) -> None:
 
 def _keep_local_trail(run: Run) -> None:
     """With no logger, the spool is the only copy. It is saved beside our folders, for their owner alone."""
-    from fleet.machine.spool_reader import local_records
+    from fleet.machine.spool.reader import local_records
 
     layout = run.layout
     if all(record["event"] in ("probe", "install", "uninstall") for record in local_records(layout)):

@@ -3,13 +3,13 @@
 from typing import Any
 
 from fleet.errors import FleetError
-from fleet.logger.checkin import Problem
+from fleet.formats.checkin import Problem
+from fleet.formats.release import Release
 from fleet.machine.files import content_of
 from fleet.machine.installed import release_in
 from fleet.machine.installs import own_runtime
 from fleet.machine.layout import Layout
-from fleet.machine.os.interface import platform_of
-from fleet.machine.release import Release
+from fleet.machine.platforms.interface import platform_of
 
 MAX_TEXT = 1000
 
@@ -33,7 +33,7 @@ def read_secrets(layout: Layout) -> dict[str, Any]:
 
 def mend_drift(layout: Layout) -> dict[str, Any]:
     """What there is to say in a tamper record, and the problems that remain."""
-    from fleet.cursor.hooksfile import faults
+    from fleet.agents.cursor.hooksfile import faults
     from fleet.machine.installer.drift import find_drift
 
     tamper, problems = "", []
@@ -52,8 +52,8 @@ def mend_drift(layout: Layout) -> dict[str, Any]:
 
 def _repair(layout: Layout) -> str:
     """Why it failed, or ""."""
+    from fleet.formats.messages import MESSAGE_FORMAT, Request
     from fleet.machine.installer.call import call_installer
-    from fleet.machine.installer.messages import MESSAGE_FORMAT, Request
 
     request = Request(format=MESSAGE_FORMAT, action="repair", by_service=True)
     try:

@@ -2,9 +2,9 @@
 
 import time
 
-from fleet.cursor.events import EVENTS
-from fleet.logger.checkin import Problem
-from fleet.policy.draft import Draft
+from fleet.agents.cursor.events import EVENTS
+from fleet.formats.checkin import Problem
+from fleet.formats.draft import Draft
 
 # One odd payload shows in health for this long.
 SHOWN_S = 24 * 3600

@@ -4,10 +4,10 @@ import os
 from base64 import b64decode
 from typing import Any, Literal
 
-from fleet.machine.inbox import DROPPED, TALLY
-from fleet.machine.pending import OWN_EVENTS, NewerFormatError, unpack
 from fleet.machine.service.findings import Findings
 from fleet.machine.service.recorder import Recorder, SpoolFault
+from fleet.machine.spool.inbox import DROPPED, TALLY
+from fleet.machine.spool.pending import OWN_EVENTS, NewerFormatError, unpack
 
 # The first two are removed from the inbox. The others wait: for a later version, or for the spool.
 Outcome = Literal["taken", "junk", "newer", "later"]

@@ -18,7 +18,7 @@ import win32security
 
 from fleet.machine import pipe_client
 from fleet.machine.layout import Layout
-from fleet.machine.os.windows import security
+from fleet.machine.platforms.windows import security
 from fleet.machine.service.transport import Peer
 
 assert sys.platform == "win32"

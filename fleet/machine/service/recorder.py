@@ -11,12 +11,12 @@ from contextlib import closing, contextmanager, suppress
 from typing import NamedTuple
 
 from fleet.errors import FleetError
-from fleet.logger.identity import Signer
-from fleet.logger.record import seal
+from fleet.formats.identity import Signer
+from fleet.formats.record import seal
 from fleet.machine.layout import Layout
-from fleet.machine.pending import Pending, own_event, pack
-from fleet.machine.service.damage import carry_over, is_damage, set_aside
-from fleet.machine.spool import Row, Spool, Totals
+from fleet.machine.spool.damage import carry_over, is_damage, set_aside
+from fleet.machine.spool.database import Row, Spool, Totals
+from fleet.machine.spool.pending import Pending, own_event, pack
 
 # What is kept in memory while the disk takes nothing.
 MAX_HELD_BYTES = 16 << 20

@@ -9,15 +9,15 @@ from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from fleet.errors import FleetError
-from fleet.logger.address import Credential, LoggerAddress
-from fleet.logger.checkin import Health
-from fleet.logger.identity import Signer
+from fleet.formats.address import Credential, LoggerAddress
+from fleet.formats.checkin import Health
+from fleet.formats.identity import Signer
 from fleet.machine.service.backoff import backoff_s
 from fleet.machine.service.recorder import Recorder, SpoolFault
 
 # The driver is imported on the shipping thread, so that hooks are answered meanwhile, and never without a logger.
 if TYPE_CHECKING:
-    from fleet.logger.connection import Database
+    from fleet.store.client.connection import Database
 
 # How long a record waits for others to share its batch, and a connection for more work.
 GATHER_S = 0.5
@@ -130,7 +130,7 @@ class Shipper:
             self._attempt_in(self._next_check_in - time.monotonic())
 
     def _attempt(self, route: Route) -> tuple[LoggerState, str]:
-        from fleet.logger.connection import LoginRefused
+        from fleet.store.client.connection import LoginRefused
 
         try:
             self._ship(route)
@@ -144,7 +144,7 @@ class Shipper:
         return "reachable", ""
 
     def _ship(self, route: Route) -> None:
-        from fleet.logger.deliver import register
+        from fleet.store.client.ingest import register
 
         if self._registered != route:
             register(self._connect(route), route.signer, self._health())
@@ -160,7 +160,7 @@ class Shipper:
 
     def _ship_batch(self, route: Route) -> bool:
         """Whether a backlog remains."""
-        from fleet.logger.deliver import deliver
+        from fleet.store.client.ingest import deliver
 
         batch = self._recorder.batch()
         if not batch.rows:
@@ -175,7 +175,7 @@ class Shipper:
 
     def _check_in(self, route: Route) -> None:
         """If it is time, or there is news."""
-        from fleet.logger.deliver import check_in, clock_skew_s
+        from fleet.store.client.ingest import check_in, clock_skew_s
 
         health = self._health()
         news = _news_in(health)
@@ -188,7 +188,7 @@ class Shipper:
             self._next_check_in = time.monotonic() + CHECK_IN_S * random.uniform(0.8, 1.2)
 
     def _connect(self, route: Route) -> "Database":
-        from fleet.logger.connection import connect
+        from fleet.store.client.connection import connect
 
         if self._open is None or self._open[0] != route:
             self._disconnect()

@@ -8,9 +8,9 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from fleet.machine.pending import Pending
-from fleet.machine.release import Webhook
+from fleet.formats.release import Webhook
 from fleet.machine.service.backoff import backoff_s
+from fleet.machine.spool.pending import Pending
 
 # Reports wait in memory. Past this many the oldest make way: the logger has the full trail.
 MAX_WAITING = 500

@@ -12,14 +12,13 @@ from typing import Any
 
 import fleet
 from fleet.errors import FleetError
-from fleet.logger.checkin import Health, Problem
-from fleet.logger.identity import load_signer
+from fleet.formats.checkin import Health, Problem
+from fleet.formats.identity import load_signer
+from fleet.machine.hook.judge import call_of, caller_of, judge, load_rulebook
 from fleet.machine.installed import Installed, read_installed
 from fleet.machine.installs import own_runtime
-from fleet.machine.judge import call_of, caller_of, judge, load_rulebook
 from fleet.machine.layout import Layout
 from fleet.machine.pause import paused_until
-from fleet.machine.pending import Pending, own_event, pack, unpack
 from fleet.machine.service.chores import wanted_secrets
 from fleet.machine.service.findings import Findings
 from fleet.machine.service.intake import take_left_file
@@ -28,6 +27,7 @@ from fleet.machine.service.server import Server
 from fleet.machine.service.shipper import Route, Shipper
 from fleet.machine.service.transport import Listener, Peer
 from fleet.machine.service.webhooks import Sender
+from fleet.machine.spool.pending import Pending, own_event, pack, unpack
 from fleet.machine.wire import Header, answer_line
 
 # How long a commit may be only in the OS's cache.

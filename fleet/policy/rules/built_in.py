@@ -24,7 +24,7 @@ def _pipe_to_shell(_: dict[str, Any]) -> Guard:
 
 def _secrets_in_prompt(_: dict[str, Any]) -> Guard:
     def check(attempt: Attempt) -> str | None:
-        from fleet.policy.redact import find_credential
+        from fleet.policy.redaction.redact import find_credential
 
         return find_credential(attempt.payload.text("prompt"))
 

@@ -1,7 +1,7 @@
 import pytest
 
-from fleet.logger.accounts import create_machine_account, drop_account
-from fleet.machine.pending import own_event, pack
+from fleet.machine.spool.pending import own_event, pack
+from fleet.store.accounts import create_machine_account, drop_account
 from tests.machine.installer.helpers import findings, other_runtime
 from tests.support.sandbox import eventually, release_of
 

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from fleet.cursor.hooksfile import faults, our_entries
+from fleet.agents.cursor.hooksfile import faults, our_entries
 from fleet.machine.installer.lock import installer_lock
 from tests.machine.installer.helpers import VENDOR, VENDOR_FILE, findings, has_vendor, with_vendor
 from tests.support.sandbox import eventually, release_of

@@ -12,12 +12,12 @@ import pytest
 from fleet.machine.installed import read_installed
 from fleet.machine.installer.drift import find_drift
 from fleet.machine.installer.lock import installer_lock
-from fleet.machine.os import posix
-from fleet.machine.spool import SPOOL_NAME
+from fleet.machine.platforms import posix
+from fleet.machine.spool.database import SPOOL_NAME
+from fleet.packaging.runtime.build import build_runtime
+from fleet.packaging.runtime.place import place_runtime
+from fleet.packaging.runtime.targets import this_target
 from fleet.rollout.local import ask_installer
-from fleet.rollout.runtime.build import build_runtime
-from fleet.rollout.runtime.place import place_runtime
-from fleet.rollout.runtime.targets import this_target
 from tests.machine.installer.helpers import FORCE_PUSH, findings, has_vendor, other_runtime, with_vendor
 from tests.machine.service.rig import status_of
 from tests.support.sandbox import eventually, release_of

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from fleet.cursor.hooksfile import faults, our_entries
-from fleet.logger.accounts import create_machine_account
+from fleet.agents.cursor.hooksfile import faults, our_entries
 from fleet.machine.installed import read_installed
 from fleet.machine.installer.drift import find_drift
-from fleet.machine.spool_reader import local_records
+from fleet.machine.spool.reader import local_records
+from fleet.store.accounts import create_machine_account
 from tests.machine.installer.helpers import FORCE_PUSH, VENDOR_FILE, has_vendor, other_runtime, with_vendor
 from tests.support.sandbox import eventually, release_of
 

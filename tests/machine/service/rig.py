@@ -11,7 +11,7 @@ from pathlib import Path
 
 from fleet.errors import FleetError
 from fleet.machine.layout import layout_for
-from fleet.machine.spool_reader import local_records
+from fleet.machine.spool.reader import local_records
 from tests.support.sandbox import Machine, eventually
 
 SHELL = "beforeShellExecution"
@@ -81,7 +81,7 @@ def problems_of(machine):
 
 
 def start_service(machine):
-    from fleet.machine.os import sandbox
+    from fleet.machine.platforms import sandbox
 
     sandbox.restart_service(machine.layout)
     eventually(lambda: status_of(machine))

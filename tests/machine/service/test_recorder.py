@@ -8,15 +8,15 @@ from contextlib import closing
 import pytest
 
 from fleet.errors import FleetError
-from fleet.logger.identity import load_signer, new_epoch, new_signing_key
-from fleet.logger.record import signature_holds
-from fleet.machine import spool
+from fleet.formats.identity import load_signer, new_epoch, new_signing_key
+from fleet.formats.record import signature_holds
 from fleet.machine.layout import layout_for
-from fleet.machine.pending import own_event
 from fleet.machine.service.keeper import open_mark
 from fleet.machine.service.recorder import Recorder, SpoolFault
-from fleet.machine.spool import SPOOL_NAME
-from fleet.machine.spool_reader import local_records
+from fleet.machine.spool import database as spool
+from fleet.machine.spool.database import SPOOL_NAME
+from fleet.machine.spool.pending import own_event
+from fleet.machine.spool.reader import local_records
 
 SIGNER = load_signer(new_signing_key(), new_epoch())
 

@@ -6,11 +6,11 @@ from contextlib import closing
 import psutil
 import pytest
 
-from fleet.logger.accounts import create_machine_account, drop_account
-from fleet.logger.record import signature_holds
-from fleet.logger.schema import CHECKINS, EVENTS, REGISTRATIONS
+from fleet.formats.record import signature_holds
 from fleet.machine.service.backoff import backoff_s
-from fleet.machine.spool import SPOOL_NAME
+from fleet.machine.spool.database import SPOOL_NAME
+from fleet.store.accounts import create_machine_account, drop_account
+from fleet.store.client.collections import CHECKINS, EVENTS, REGISTRATIONS
 from tests.machine.service.proxy import Proxy
 from tests.machine.service.rig import FORCE_PUSH, SHELL, give_movable_clock, start_service, trail
 from tests.support.sandbox import eventually, release_of

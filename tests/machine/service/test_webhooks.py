@@ -11,8 +11,8 @@ from urllib.error import URLError
 import pytest
 import trustme
 
-from fleet.machine.pending import own_event
 from fleet.machine.service.webhooks import Sender, body_of, post, triggers_of
+from fleet.machine.spool.pending import own_event
 from tests.machine.service.rig import FORCE_PUSH, problems_of
 from tests.support.sandbox import eventually, release_of
 

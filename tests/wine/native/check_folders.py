@@ -12,8 +12,8 @@ import pytest
 
 from fleet.errors import FleetError
 from fleet.machine.layout import layout_for
-from fleet.machine.os import windows
-from fleet.machine.os.windows import files, security
+from fleet.machine.platforms import windows
+from fleet.machine.platforms.windows import files, security
 
 PLAIN_USER = "S-1-5-21-1-2-3-1001"
 ADMINS = "O:BAD:P(A;OICI;FA;;;SY)(A;OICI;FA;;;BA)"

@@ -13,7 +13,7 @@ import win32security
 
 from fleet.machine import pipe_client
 from fleet.machine.layout import layout_for
-from fleet.machine.os.windows import prepare_folders, security
+from fleet.machine.platforms.windows import prepare_folders, security
 from fleet.machine.service import pipe
 
 PATIENCE_S = 60

@@ -1,0 +1,18 @@
+"""The reply that Cursor reads from a hook. A reply of the wrong shape blocks the agent."""
+
+from fleet.agents.cursor.events import EVENTS, Permission
+
+
+def reply_for(
+    event: str, permission: Permission = "allow", user_message: str = "", agent_message: str = ""
+) -> dict[str, object]:
+    """The valid reply to `event`. A permission that Cursor does not enforce there becomes allow."""
+    known = EVENTS.get(event)
+    if known is None or known.gate is None:
+        return {}
+    stops = permission in known.enforces
+    if known.gate == "continue":
+        return {"continue": False, "user_message": user_message} if stops else {"continue": True}
+    if not stops:
+        return {"permission": "allow"}
+    return {"permission": permission, "user_message": user_message, "agent_message": agent_message or user_message}

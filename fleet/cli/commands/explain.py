@@ -1,0 +1,187 @@
+"""`fleet explain`: what the rules decide, and why."""
+
+import getpass
+import os
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, cast
+
+import typer
+
+from fleet.agents.cursor.payload import Payload, parse_payload
+from fleet.cli.options import ConfigOption
+from fleet.config.compile import compile_release, named_groups
+from fleet.config.load import load_config
+from fleet.config.schema import Config
+from fleet.errors import UsageError
+from fleet.machine.layout import THIS_OS
+from fleet.policy.attempt import Attempt, is_guarded
+from fleet.policy.decide import decide, load_policy
+from fleet.policy.decision import Caller
+from fleet.policy.examples import CALLERS, example_payload, likely_caller
+from fleet.policy.paths import UNKNOWN
+from fleet.policy.shell.reading import analyse
+from fleet.policy.shell.session import DOWNLOAD, Dialect
+from fleet.terminal.output import JsonOption, print_json, print_table, say
+from fleet.wording import counted, plain
+
+_COLORS = {"deny": "red", "ask": "yellow", "monitor": "cyan", "allow": "green"}
+_MAX_SHOWN = 20
+
+
+class Shell(StrEnum):
+    bash = "bash"
+    powershell = "powershell"
+    cmd = "cmd"
+
+
+class System(StrEnum):
+    linux = "linux"
+    macos = "macos"
+    windows = "windows"
+
+
+def run(
+    command: Annotated[
+        str | None, typer.Argument(help="A command in quotes, - to read it from stdin, or a payload's .json file.")
+    ] = None,
+    shell: Annotated[
+        Shell | None, typer.Option(help="Read it only as this shell. The hook reads it as every shell that fits.")
+    ] = None,
+    payload_file: Annotated[
+        Path | None, typer.Option("--payload", metavar="FILE", help="A payload as Cursor sends it; - for stdin.")
+    ] = None,
+    history: Annotated[
+        str,
+        typer.Option(metavar="WHEN", help="Replay the stored events since then, such as 7d, and show what changes."),
+    ] = "",
+    groups: Annotated[
+        list[str] | None, typer.Option("--group", metavar="NAME", help="With this inventory group's rules. Repeatable.")
+    ] = None,
+    user: Annotated[str, typer.Option(metavar="NAME", help="As this OS user, for exemptions.")] = "",
+    system: Annotated[System | None, typer.Option("--os", help="On this system. [default: this one]")] = None,
+    workspace: Annotated[str, typer.Option(metavar="PATH", help="In this workspace. [default: this folder]")] = "",
+    as_json: JsonOption = False,
+    config_path: ConfigOption = None,
+) -> None:
+    """Show what the rules decide for a command or a payload, and why. Nothing is run.
+
+    With no fleet.yaml, the starter policy applies. Exits 1 on deny or ask, and with --history on any change.
+    """
+    if sum(map(bool, (command, payload_file, history))) != 1:
+        raise UsageError("Give one of a command, --payload FILE or --history 7d.", "Try: fleet explain 'git push -f'")
+    config = load_config(config_path, required=bool(history))
+    names = named_groups(config, groups or ())
+    if history:
+        raise typer.Exit(_replay(config, history, list(names), as_json))
+    if command and command.lower().endswith(".json") and (os.path.isfile(command) or len(command.split()) == 1):
+        payload_file = Path(command)
+    if payload_file:
+        payload = _read_payload(payload_file)
+        caller = likely_caller(next(iter(payload.workspace_roots), ""), user, system or "")
+    else:
+        payload, caller = _command_event(sys.stdin.read() if command == "-" else command or "", system, workspace, user)
+    report = _explain(config, list(names), payload, caller, cast(Dialect | None, shell and shell.value))
+    if as_json:
+        print_json(report)
+    else:
+        _show(report)
+    raise typer.Exit(int(report["decision"] != "allow"))
+
+
+def _read_payload(file: Path) -> Payload:
+    try:
+        payload = parse_payload("", sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes())
+    except OSError as error:
+        raise UsageError(f"Cannot read {file}: {error.strerror}.", "Name a file that holds one payload.") from error
+    if not payload.event:
+        raise UsageError(f"{file} is not a payload: it has no hook_event_name.", "Save what Cursor sends to a hook.")
+    return payload
+
+
+def _command_event(command: str, system: str | None, workspace: str, user: str) -> tuple[Payload, Caller]:
+    if system in (None, THIS_OS):
+        caller = Caller(user or getpass.getuser(), str(Path.home()), THIS_OS)
+        workspace = os.path.abspath(os.path.expanduser(workspace))
+    else:
+        workspace = workspace or f"{CALLERS[system].home}/project"
+        caller = likely_caller(workspace, user, system)
+    return example_payload({"command": command}, workspace), caller
+
+
+def _explain(
+    config: Config, groups: list[str], payload: Payload, caller: Caller, shell: Dialect | None
+) -> dict[str, Any]:
+    settings = compile_release(config, groups)["policy"]
+    decision = decide(load_policy(settings), payload, caller, shell=shell)
+    attempt = Attempt(payload, caller)
+    findings = analyse(attempt.command, attempt.place, shell) if attempt.command else attempt.findings
+    calls = (" ".join([call.program, *call.args]) for calls in findings.calls.values() for call in calls)
+    return {
+        "decision": decision.permission,
+        "rule": decision.hits[0].rule if decision.hits else None,
+        "matched": _readable(decision.hits[0].matched) if decision.hits else None,
+        "hits": [{**hit._asdict(), "matched": _readable(hit.matched)} for hit in decision.hits],
+        "user_message": decision.user_message,
+        "agent_message": decision.agent_message,
+        "mode": settings["mode"],
+        "event": payload.event,
+        "runs": list(dict.fromkeys(map(_readable, calls))),
+        "files": list(dict.fromkeys(f"{access.verb} {_readable(access.path)}" for access in findings.accesses)),
+    }
+
+
+def _readable(text: str) -> str:
+    return text[:500].replace(UNKNOWN, "<unknown>").replace(DOWNLOAD, "<download>")
+
+
+def _show(report: dict[str, Any]) -> None:
+    say(report["decision"], _COLORS[report["decision"]], bold=True)
+    if report["hits"]:
+        rows = ([hit["rule"], hit["action"], hit["matched"]] for hit in report["hits"])
+        print_table(("RULE", "ACTION", "MATCHED"), rows, _COLORS)
+    else:
+        say("No rule matches." if is_guarded(report["event"]) else f"No rule can stop {plain(report['event'])}.")
+    if report["hits"] and report["decision"] == "allow":
+        say("The match is only recorded" + (", since the mode is monitor." if report["mode"] == "monitor" else "."))
+    sections = {
+        "The developer is told": [report["user_message"]],
+        "The agent is told": [report["agent_message"]] * (report["event"] != "beforeSubmitPrompt"),
+        "It would run": report["runs"],
+        "It would": report["files"],
+    }
+    for title, lines in sections.items():
+        if any(lines):
+            say(f"\n{title}:")
+            more = [f"and {len(lines) - _MAX_SHOWN} more"] * (len(lines) > _MAX_SHOWN)
+            for line in (*lines[:_MAX_SHOWN], *more):
+                say(f"  {plain(line)}")
+
+
+def _replay(config: Config, history: str, groups: list[str], as_json: bool) -> int:
+    from fleet.cli.connect import logger_of
+    from fleet.cli.trail_options import parse_moment
+    from fleet.cli.trail_output import local_time, shortened
+    from fleet.trail.replay import replay
+
+    if (since := parse_moment(history)) is None:
+        raise UsageError("--history needs a time.", "Write, for example, --history 7d.")
+    with logger_of(config) as db:
+        result = replay(db, config, since, groups)
+    if as_json:
+        changes = [{**vars(change), "users": sorted(change.users)} for change in result.changes]
+        print_json({"since": since.isoformat(), **vars(result), "changes": changes})
+        return int(bool(changes))
+    changed = sum(change.count for change in result.changes)
+    say(f"Replayed {counted(result.replayed, 'event')} since {local_time(since)}: {changed:,} would change.")
+    for change in result.changes:
+        counts = f"{counted(change.count, 'event')}, {counted(len(change.users), 'user')}"
+        say(f"\n{plain(change.rule)}: {change.was} -> {change.now} ({counts})", _COLORS[change.now], bold=True)
+        for example in change.examples:
+            say(f"  {plain(shortened(example))}")
+    if result.incomplete:
+        say(f"Left out {counted(result.incomplete, 'event')} whose content was not kept whole.", "yellow", err=True)
+    if result.failing:
+        say(f"Left out {counted(result.failing, 'record')} that failed a check. Run `fleet audit`.", "yellow", err=True)
+    return int(bool(changed))

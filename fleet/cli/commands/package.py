@@ -1,0 +1,45 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from fleet.cli.options import ConfigOption
+from fleet.config.compile import named_groups, policy_groups, profile_name
+from fleet.config.load import load_config
+from fleet.formats.install_paths import OsName
+from fleet.packaging.mdm.package import build_package, targets_of, write_package
+from fleet.terminal.output import JsonOption, print_json, print_table, say
+from fleet.wording import plain
+
+
+def run(
+    os: Annotated[OsName, typer.Option("--os", help="The machines' system.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The package gets a folder of its own in here.")],
+    arch: Annotated[Literal["x86_64", "arm64"] | None, typer.Option(help="Only this CPU. [default: both]")] = None,
+    group: Annotated[list[str] | None, typer.Option(help="Apply this group's overrides. May be repeated.")] = None,
+    policy_only: Annotated[
+        bool, typer.Option("--policy-only", help="A small update with no runtime, for machines on this version.")
+    ] = False,
+    config_file: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Build an offline installer for an MDM. It holds no secret: `fleet logger enrol` makes the credential."""
+    config = load_config(config_file)
+    groups = policy_groups(config, named_groups(config, group or []))
+    package = build_package(config, targets_of(os, arch), groups, policy_only=policy_only)
+    written = write_package(package, out)
+    if as_json:
+        print_json(written)
+        return
+    say(plain(f"Wrote release {written['release']} for {profile_name(groups)} to {written['folder']}."), "green")
+    print_table(
+        ["FILE", "SIZE", "PURPOSE"], ([file.name, _size(len(file.content)), file.purpose] for file in package.files)
+    )
+    if config.logger is None:
+        say("\nfleet.yaml names no logger, so these machines will keep their trail and report to nobody.", "yellow")
+    elif not policy_only:
+        say(f"\nThe MDM runs a credential script first. `fleet logger enrol --script {os}` prints one.")
+
+
+def _size(size: int) -> str:
+    return f"{size / 1e6:.1f} MB" if size >= 1e6 else f"{size / 1e3:.0f} KB"

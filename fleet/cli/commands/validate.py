@@ -1,0 +1,97 @@
+"""`fleet validate`."""
+
+from pathlib import Path
+from typing import Annotated, TypedDict
+
+import typer
+
+from fleet.agents.cursor import hooksfile
+from fleet.cli.options import ConfigOption
+from fleet.errors import UsageError
+from fleet.terminal.output import JsonOption, print_json, say
+from fleet.wording import plain
+
+
+class Judgement(TypedDict):
+    file: str
+    valid: bool
+    summary: str
+    faults: list[str]
+    cautions: list[str]
+
+
+def run(
+    files: Annotated[list[Path] | None, typer.Argument(help="fleet.yaml or hooks.json files.")] = None,
+    config: ConfigOption = None,
+    schema: Annotated[bool, typer.Option("--schema", help="Print fleet.yaml's JSON Schema instead.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Check fleet.yaml and run its rules' examples, or check any hooks.json the way Cursor will.
+
+    Exit status 1: Cursor would discard a file, or an example fails. 2: fleet.yaml has a mistake.
+    """
+    if schema:
+        from fleet.config.schema import json_schema
+
+        print_json(json_schema())
+        return
+    judgements, status = [], 0
+    named: list[Path | None] = [*files] if files else [config]
+    for file in named:
+        try:
+            is_config = not files or file is None or file.suffix.lower() in (".yaml", ".yml")
+            judgements.append(_judge_hooks(file) if file and not is_config else _judge_config(file))
+        except UsageError as error:
+            if not as_json and len(files or ()) < 2:
+                raise
+            judgements.append(_judgement(file, "has a mistake", str(error).splitlines()))
+            status = error.exit_code
+    if as_json:
+        print_json(judgements)
+    else:
+        _print(judgements)
+    raise typer.Exit(status or int(not all(judgement["valid"] for judgement in judgements)))
+
+
+def _judge_config(file: Path | None) -> Judgement:
+    from fleet.config.compile import compile_release
+    from fleet.config.load import load_config
+    from fleet.config.rules import failed_examples
+
+    config = load_config(file)
+    rules = [*config.rules, *(rule for group in config.groups.values() for rule in group.rules)]
+    if failed := [failure for rule in rules for failure in failed_examples(rule)]:
+        return _judgement(file, "has examples that fail", failed)
+    release = compile_release(config)
+    counts = f"{len(config.rules)} rules, {len(release['events'])} events, {len(release['hooks'])} hooks of your own"
+    return _judgement(file, f"is valid: release {release['id']}, {counts}", [])
+
+
+def _judge_hooks(file: Path) -> Judgement:
+    content = hooksfile.read_file(file)
+    if faults := hooksfile.faults(content):
+        return _judgement(file, "would be discarded by Cursor, with all its hooks", faults)
+    ours, others = (
+        sum(map(len, select(content).values())) for select in (hooksfile.our_entries, hooksfile.other_entries)
+    )
+    judgement = _judgement(file, f"loads: {ours + others} hooks, {ours} of them ours", [])
+    return {**judgement, "cautions": hooksfile.cautions(content)}
+
+
+def _judgement(file: Path | None, summary: str, faults: list[str]) -> Judgement:
+    return {
+        "file": str(file or "fleet.yaml"),
+        "valid": not faults,
+        "summary": summary,
+        "faults": faults,
+        "cautions": [],
+    }
+
+
+def _print(judgements: list[Judgement]) -> None:
+    for judgement in judgements:
+        say(plain(f"{judgement['file']} {judgement['summary']}."), "green" if judgement["valid"] else "red")
+        for fault in judgement["faults"]:
+            say(f"  {plain(fault)}")
+        for caution in judgement["cautions"]:
+            say(f"  Caution: {plain(caution)}", "yellow")

@@ -1,0 +1,1 @@
+"""What is stored or sent, typed and versioned. No I/O."""

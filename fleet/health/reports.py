@@ -1,0 +1,115 @@
+"""A survey for programs to read: JSON, JUnit XML and Prometheus's text format."""
+
+from collections.abc import Collection, Iterable, Mapping
+from datetime import datetime
+from typing import Any
+from xml.etree import ElementTree
+
+from fleet.health.verdict import Fault, Survey, Verdict
+from fleet.wording import plain
+
+REPORT_FORMAT = 1
+
+
+def as_json(survey: Survey, fail_on: Collection[str]) -> dict[str, Any]:
+    return {
+        "format": REPORT_FORMAT,
+        "ok": not survey.fails(fail_on),
+        "time": _iso(survey.now),
+        "summary": survey.counts(),
+        "rollouts": [{**rollout._asdict(), "set_at": _iso(rollout.set_at)} for rollout in survey.rollouts],
+        "notices": survey.notices,
+        "failure": survey.failure,
+        "hosts": [_host(verdict, fail_on) for verdict in survey.machines],
+    }
+
+
+def as_junit(survey: Survey, fail_on: Collection[str]) -> str:
+    """A test for each machine and each rollout. A fault that `fail_on` tolerates is a skip."""
+    suite = ElementTree.Element("testsuite", name="fleet verify", timestamp=f"{survey.now:%Y-%m-%dT%H:%M:%S}")
+    if survey.failure:
+        fault = Fault("unreachable", survey.failure, "Mend that, and run it again.")
+        _add_case(suite, "logger", "logger", [fault], [fault.state])
+    for rollout in survey.rollouts:
+        faults = [Fault("halted", rollout.halted, "Run `fleet deploy` or `fleet rollback`.")] if rollout.halted else []
+        _add_case(suite, "rollouts", rollout.profile, faults, fail_on)
+    for verdict in survey.machines:
+        # Outside the inventory, names need not be distinct.
+        name = verdict.name if verdict.in_inventory else f"{verdict.name} ({verdict.machine[:12]})"
+        _add_case(suite, "machines", name, verdict.faults, fail_on)
+    totals = {"tests": len(suite), "failures": len(suite.findall("*/failure")), "errors": 0}
+    suite.attrib.update({name: str(count) for name, count in totals.items()})
+    suite.set("skipped", str(len(suite.findall("*/skipped"))))
+    root = ElementTree.Element("testsuites")
+    root.append(suite)
+    ElementTree.indent(root)
+    document: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)
+    return document.decode() + "\n"
+
+
+def as_prometheus(survey: Survey, fail_on: Collection[str]) -> str:
+    hosts = [({"host": verdict.name, "machine": verdict.machine}, verdict) for verdict in survey.machines]
+    rollouts = [({"profile": rollout.profile, "release": rollout.release}, rollout) for rollout in survey.rollouts]
+    gauges = [
+        _gauge("verify_ok", "1 if nothing that fail_on names was found.", [({}, not survey.fails(fail_on))]),
+        _gauge("verify_timestamp_seconds", "When this was judged.", [({}, survey.now.timestamp())]),
+        _gauge("machines", "Machines by state.", [({"state": state}, n) for state, n in survey.counts().items()]),
+        _gauge("rollout_halted", "1 if the rollout is halted.", [(key, bool(each.halted)) for key, each in rollouts]),
+        _gauge("rollout_machines", "Machines that should run it.", [(key, each.machines) for key, each in rollouts]),
+        _gauge("rollout_current_machines", "Machines that run it.", [(key, each.current) for key, each in rollouts]),
+        _gauge("machine_state", "1 for its state.", [({**key, "state": each.state}, 1) for key, each in hosts]),
+        _gauge(
+            "machine_last_seen_timestamp_seconds",
+            "Its newest sound check-in.",
+            [(key, each.seen.timestamp()) for key, each in hosts if each.seen],
+        ),
+        _gauge(
+            "machine_backlog_records",
+            "Records that it had yet to ship.",
+            [(key, each.backlog) for key, each in hosts if each.seen],
+        ),
+    ]
+    return "".join(gauges)
+
+
+def _host(verdict: Verdict, fail_on: Collection[str]) -> dict[str, Any]:
+    return {
+        "name": verdict.name,
+        "state": verdict.state,
+        "cause": verdict.cause,
+        "fix": verdict.fix,
+        "fails": verdict.fails(fail_on),
+        **verdict._asdict(),
+        "faults": [fault._asdict() for fault in verdict.faults],
+        "seen": _iso(verdict.seen),
+    }
+
+
+def _iso(moment: datetime | None) -> str | None:
+    return moment.isoformat(timespec="seconds") if moment else None
+
+
+def _add_case(
+    suite: ElementTree.Element, kind: str, name: str, faults: Collection[Fault], fail_on: Collection[str]
+) -> None:
+    case = ElementTree.SubElement(suite, "testcase", classname=f"fleet.{kind}", name=plain(name))
+    if not faults:
+        return
+    message = plain(" ".join(f"{fault.state}: {fault.cause}" for fault in faults))
+    if failing := [fault for fault in faults if fault.state in fail_on]:
+        failure = ElementTree.SubElement(case, "failure", type=failing[0].state, message=message)
+        failure.text = "\n".join(f"Fix: {fault.fix}" for fault in failing)
+    else:
+        ElementTree.SubElement(case, "skipped", message=message)
+
+
+def _gauge(name: str, meaning: str, samples: Iterable[tuple[Mapping[str, str], float]]) -> str:
+    name = f"cursor_fleet_{name}"
+    lines = [f"# HELP {name} {meaning}", f"# TYPE {name} gauge"]
+    lines += [f"{name}{_labels(labels)} {int(value)}" for labels, value in samples]
+    return "\n".join(lines) + "\n"
+
+
+def _labels(labels: Mapping[str, str]) -> str:
+    escaped = {name: plain(value).replace("\\", "\\\\").replace('"', '\\"') for name, value in labels.items()}
+    return "{" + ",".join(f'{name}="{value}"' for name, value in escaped.items()) + "}" if labels else ""

@@ -1,1 +1,0 @@
-"""The central MongoDB: record format, set-up, accounts and queries."""

@@ -1,0 +1,1 @@
+"""The commands that act on this machine. A runtime offers them as its own `fleet`."""

@@ -1,0 +1,90 @@
+"""`fleet doctor`"""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fleet.errors import FleetError, UsageError
+from fleet.formats.messages import MESSAGE_FORMAT
+from fleet.machine.commands.answers import print_answer
+from fleet.machine.doctor.report import Collected, Report, examine, usable_runtime
+from fleet.machine.installer.call import call_installer
+from fleet.machine.installs import installs_here
+from fleet.machine.layout import Layout
+from fleet.machine.platforms.interface import platform_of
+from fleet.terminal.output import JsonOption, print_error, print_json, print_table, say
+from fleet.wording import plain
+
+MARKS = {"ok": ("ok  ", "green"), "note": ("note", "yellow"), "fail": ("FAIL", "red")}
+LEVELS = {"full": "In full, with secrets redacted", "metadata": "Only paths, sizes and results", "off": "Not at all"}
+
+
+def _repair(installs: list[Layout], *, as_json: bool) -> None:
+    """A failure is shown, and the checks then say what is left."""
+    ours = [layout for layout in installs if platform_of(layout).may_install(layout)]
+    if installs and not ours:
+        raise FleetError("Only an administrator can repair this install.", "Run it with sudo, or as an administrator.")
+    for layout in ours:
+        try:
+            answer = call_installer(layout, {"format": MESSAGE_FORMAT, "action": "repair"}, usable_runtime(layout))
+            print_answer(answer, err=as_json)
+        except FleetError as error:
+            print_error(error)
+
+
+def _print_collected(collected: Collected) -> None:
+    say(f"\nWhat the {collected['scope']} install collects", bold=True)
+    say("  For each agent action: the time, this machine, your user name, Cursor's e-mail, the workspace, the decision")
+    for level, heading in LEVELS.items():
+        if kinds := [kind.replace("_", " ") for kind, its in collected["capture"].items() if its == level]:
+            say(f"  {heading}: {', '.join(kinds)}")
+    say("  Never: the content of the files that the agent reads")
+    say(f"  Goes to: {plain(', '.join([collected['logger'] or 'this machine only', *collected['webhooks']]))}")
+    rules = ", ".join(f"{rule} ({action})" for rule, action in collected["rules"].items())
+    say(f"  Rules, in {collected['mode']} mode: {plain(rules) or 'none'}")
+
+
+def _print_report(report: Report) -> None:
+    width = max(len(check["name"]) for check in report["checks"])
+    for check in report["checks"]:
+        mark, color = MARKS[check["state"]]
+        typer.secho(mark, fg=color, nl=False)
+        say(f"  {check['name']:{width}}  {plain(check['detail'])}")
+        if check["fix"]:
+            say(f"{'':{width + 8}}Fix: {plain(check['fix'])}")
+    say("\nHook levels, in the order that Cursor applies them", bold=True)
+    rows = [(each["level"], each["state"], each["ours"], each["others"], each["path"]) for each in report["levels"]]
+    print_table(("LEVEL", "FILE", "OURS", "OTHERS", "WHERE"), rows, {"invalid": "red"})
+    for collected in report["collected"]:
+        _print_collected(collected)
+    failures = sum(check["state"] == "fail" for check in report["checks"])
+    say(f"\n{failures} finding(s)." if failures else "\nHealthy.", "red" if failures else "green")
+
+
+def run(
+    file: Annotated[Path | None, typer.Argument(help="Where --bundle writes. [default: a new file here]")] = None,
+    fix: Annotated[bool, typer.Option("--fix", help="Repair first. The machine's install needs an admin.")] = False,
+    bundle: Annotated[bool, typer.Option("--bundle", help="Write a support archive: no secret, no event.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Check this machine, and name the fix for each fault."""
+    if file and not bundle:
+        raise UsageError(f"{file} is not an option.", "A file name goes with --bundle.")
+    installs = installs_here()
+    if fix:
+        _repair(installs, as_json=as_json)
+    report = examine(installs, Path.cwd())
+    if as_json:
+        print_json(report)
+    else:
+        _print_report(report)
+    if bundle:
+        from fleet.machine.doctor.bundle import write_bundle
+
+        file = file or Path.cwd()
+        file = file / f"fleet-doctor-{time.strftime('%Y%m%d-%H%M%S')}.zip" if file.is_dir() else file
+        write_bundle(file, installs, report)
+        say(f"Wrote {plain(file)}", err=as_json)
+    raise typer.Exit(0 if report["healthy"] else 1)

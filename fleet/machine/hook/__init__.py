@@ -1,0 +1,1 @@
+"""What the agent starts for each event, and how one call is answered."""

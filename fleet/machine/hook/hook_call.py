@@ -1,0 +1,113 @@
+"""One call of the hook: read stdin, ask the service, print the reply.
+
+hook.py imports this as a top-level module. While the service answers, it imports only built-in modules. wire.py
+describes the request, and all that is rare is in fallback.py.
+"""
+
+import _thread
+import sys
+
+if sys.platform == "win32":
+    import nt as os
+else:
+    import posix as os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+MAX_STDIN = 128 << 20
+ENTERPRISE = {"win32": "C:/ProgramData/Cursor", "darwin": "/Library/Application Support/Cursor", "linux": "/etc/cursor"}
+
+
+def read_stdin() -> tuple[bytes, str]:
+    """A thread reads, because stdin may never be closed and Windows cannot wait on a pipe."""
+    chunks: list[bytes] = []
+    ended = _thread.allocate_lock()
+
+    def read() -> None:
+        size = 0
+        try:
+            if sys.platform != "win32":
+                os.set_blocking(0, True)
+            while chunk := os.read(0, 1 << 18):
+                if size <= MAX_STDIN:
+                    chunks.append(chunk)
+                elif size > 8 * MAX_STDIN:
+                    break
+                size += len(chunk)
+        finally:
+            ended.release()
+
+    ended.acquire()
+    _thread.start_new_thread(read, ())
+    oddity = "-" if ended.acquire(timeout=0.1) else load("slow_stdin").wait_for_rest(chunks, ended)
+    stdin = b"".join(chunks)
+    return (stdin[:MAX_STDIN], "cut") if len(stdin) > MAX_STDIN else (stdin, oddity)
+
+
+def load(name: str) -> "Any":
+    """A module of fleet.machine.hook, which -S hides."""
+    if "site" not in sys.modules:
+        import site
+
+        site.main()
+        # An upgrade may point `current` elsewhere between two imports.
+        sys.path[:] = map(sys.modules["os"].path.realpath, sys.path)
+    return __import__(f"fleet.machine.hook.{name}", fromlist=["*"])
+
+
+def ask(code: str, request: bytes, timeout_s: float) -> bytes:
+    if sys.platform == "win32":
+        from fleet.machine.pipe_client import exchange
+
+        return exchange(code, request, timeout_s)
+    import _socket
+
+    os.chdir(code + "/run")  # The whole path may be too long for a socket's address.
+    service = _socket.socket(_socket.AF_UNIX)
+    service.settimeout(timeout_s)
+    service.connect("service.sock")
+    service.sendall(request)
+    reply = b""
+    while reply[-1:] != b"\n" and (more := service.recv(65536)):
+        reply += more
+    return reply
+
+
+def has_enterprise_hooks() -> bool:
+    try:
+        with open(ENTERPRISE[sys.platform] + "/hooks.json", "rb") as file:
+            return b"hook.py" in file.read()
+    except OSError:
+        return False
+
+
+def answer(script: str, event: str) -> bytes:
+    folders = (script.replace("\\", "/") if sys.platform == "win32" else script).split("/")
+    code = "/".join(folders[: -2 if folders[-2] == "current" else -3])
+    stdin, oddity = read_stdin()
+    arguments = [os.urandom(16).hex(), event, oddity]
+    is_self_test = b'"fleet_self_test"' in stdin[:4096]
+    if sys.platform == "win32":
+        sys.path.append(sys.prefix + "/Lib/site-packages")
+        if not stdin.lstrip(b"\xef\xbb\xbf").isascii():
+            stdin = load("fallback").recovered(stdin)
+    is_below = sys.argv[2:] or (code.endswith("/.cursor-fleet") and not is_self_test and has_enterprise_hooks())
+    reply: bytes = load("levels").answer_below(code, arguments, stdin, sys.argv[2:]) if is_below else b""
+    try:
+        header = f"fleet1 {len(stdin)} hook {' '.join(arguments)}\n".encode()
+        reply = reply or ask(code, header + stdin, 20 if is_self_test else 1)
+    except Exception:
+        pass
+    return reply if reply[-2:] == b"}\n" else load("fallback").answer_alone(code, arguments, stdin)
+
+
+def run(script: str, event: str) -> None:
+    """`script` is the path of hook.py. This ends the process, unless it raises."""
+    is_plain_word = event.isascii() and event.isalnum() and len(event) < 64
+    reply = answer(script, event if is_plain_word else "-")
+    try:
+        os.write(1, reply)
+    finally:
+        os._exit(0)  # Shutting the interpreter down takes longer than all of the above.

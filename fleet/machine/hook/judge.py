@@ -1,0 +1,115 @@
+"""From a hook's call to its reply and its record. The service and the hook's fallback both run this."""
+
+import re
+import time
+from typing import Any, NamedTuple
+
+from fleet.agents.cursor.events import EVENTS
+from fleet.agents.cursor.payload import Payload, parse_payload
+from fleet.agents.cursor.replies import reply_for
+from fleet.formats.draft import Draft
+from fleet.formats.policy import DEFAULT_CAPTURE, PolicySettings
+from fleet.formats.release import Release
+from fleet.machine.installed import read_release
+from fleet.machine.layout import Layout
+from fleet.machine.spool.pending import OWN_EVENTS, Pending
+from fleet.policy.capture import Capture, draft_of, load_capture
+from fleet.policy.decide import Policy, decide, load_policy
+from fleet.policy.decision import Caller, Decision
+
+_ARGUMENTS = re.compile(r"([0-9a-f]{32}) ([A-Za-z0-9]{1,63}|-) (cut|stdin-open|-)")
+# Without the release we cannot know what the admin chose not to keep.
+_NO_CONTENT = PolicySettings(mode="monitor", rules=[], capture=dict.fromkeys(DEFAULT_CAPTURE, "off"), redact=[])
+_UNCHECKED = "fleet could not check this action, and is set to block when that happens. Run `fleet doctor`."
+
+
+class Rulebook(NamedTuple):
+    release: Release | None
+    policy: Policy | None
+    capture: Capture
+    # Why there is no policy.
+    fault: str = ""
+
+    @property
+    def release_id(self) -> str:
+        return self.release["id"] if self.release else ""
+
+
+class Call(NamedTuple):
+    id: str
+    event: str
+    oddity: str
+    stdin: bytes
+
+
+class Verdict(NamedTuple):
+    reply: dict[str, object]
+    record: Pending
+    # What went wrong in our own code, if anything did.
+    fault: str
+
+
+def load_rulebook(layout: Layout, rules: dict[str, Any] | None = None) -> Rulebook:
+    """Never raises: with a damaged release, actions are allowed and still recorded.
+
+    `rules` has a mode and rules to take the place of the release's.
+    """
+    try:
+        release = read_release(layout)
+        settings = release["policy"].copy()
+        if rules:
+            settings["mode"], settings["rules"] = rules["mode"], rules["rules"]
+        return Rulebook(release, load_policy(settings), load_capture(settings))
+    except Exception as error:
+        return Rulebook(None, None, load_capture(_NO_CONTENT), f"The release cannot be loaded: {error}")
+
+
+def call_of(arguments: list[str], stdin: bytes) -> Call:
+    """From the arguments of a `hook` request. Raises ValueError for any that the hook would not send."""
+    if not _ARGUMENTS.fullmatch(" ".join(arguments)):
+        raise ValueError("malformed arguments")
+    record_id, event, oddity = (argument if argument != "-" else "" for argument in arguments)
+    return Call(record_id, event, oddity, stdin)
+
+
+def caller_of(layout: Layout, user: str, home: str) -> Caller:
+    return Caller(user, home, layout.os, (str(layout.code), str(layout.state), str(layout.hooks_file)))
+
+
+def judge(rulebook: Rulebook, caller: Caller, call: Call, *, via: str, enforce: bool) -> Verdict:
+    time_ms = time.time_ns() // 1_000_000
+    payload = parse_payload(call.event, call.stdin, cut=call.oddity == "cut")
+    if call.oddity == "stdin-open":
+        payload = _with_oddity(payload, call.oddity)
+    decision, fault = _decision(rulebook, payload, caller, enforce)
+    if fault:
+        payload = _with_oddity(payload, "rules-failed")
+    try:
+        draft = draft_of(rulebook.capture, payload, decision)
+    except Exception as error:  # The reply must not depend on the record.
+        fault = f"A record could not be made: {type(error).__name__}"
+        event = payload.event if payload.event in EVENTS else "unknown"
+        draft = Draft(event=event, decision=decision.permission, oddities=["capture-failed"])
+    reply = reply_for(payload.event, decision.permission, decision.user_message, decision.agent_message)
+    if payload.fields.get("fleet_self_test") is True:
+        draft["event"] = "probe"
+        reply["fleet"] = {"via": via, "release": rulebook.release_id, "record": call.id}
+    elif draft.get("event") in OWN_EVENTS:
+        draft["event"] = "unknown"
+    return Verdict(reply, Pending(call.id, time_ms, caller.user, rulebook.release_id, draft), fault)
+
+
+def _decision(rulebook: Rulebook, payload: Payload, caller: Caller, enforce: bool) -> tuple[Decision, str]:
+    if rulebook.policy is None or rulebook.release is None:
+        return Decision(), rulebook.fault
+    try:
+        return decide(rulebook.policy, payload, caller, enforce=enforce), ""
+    except Exception as error:  # A fault of ours must not block a company, unless its admin asked for that.
+        blocks = enforce and rulebook.release["fail_closed"] and rulebook.release["policy"]["mode"] == "enforce"
+        decision = Decision("deny", user_message=_UNCHECKED) if blocks else Decision()
+        # The error's own text could quote the payload.
+        return decision, f"The rules failed on an event: {type(error).__name__}"
+
+
+def _with_oddity(payload: Payload, oddity: str) -> Payload:
+    return payload._replace(oddities=(*payload.oddities, oddity))

@@ -1,0 +1,295 @@
+"""The SQLite file in which records wait for the logger. With no logger it is the local trail.
+
+A commit survives the death of the process at once, and a loss of power after the next `sync`.
+"""
+
+import json
+import os
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from fleet.errors import FleetError
+from fleet.machine.spool.pending import Pending, pack, unpack
+
+SPOOL_FORMAT = 1
+SPOOL_NAME = "spool.db"
+# One user cannot crowd the others out. A busy developer makes about 200 MB of records in a month.
+MAX_BYTES = 2 << 30
+MAX_USER_BYTES = 1 << 30
+# A hook that gave up on a slow service leaves its record in the inbox too, perhaps after the first copy was shipped.
+REMEMBERED_IDS = 250_000
+KEPT_REFUSED = 10_000
+BATCH_RECORDS = 1000
+BATCH_BYTES = 2 << 20
+CHANGES_PER_CHECKPOINT = 1000
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE sealed (position INTEGER PRIMARY KEY, time_ms INTEGER, user BLOB, body BLOB);
+CREATE TABLE keyless (position INTEGER PRIMARY KEY, time_ms INTEGER, user BLOB, body BLOB);
+CREATE TABLE refused (position INTEGER PRIMARY KEY, reason TEXT, body BLOB);
+CREATE TABLE seen (position INTEGER PRIMARY KEY, id BLOB UNIQUE);
+CREATE TABLE totals (body TEXT);
+INSERT INTO totals VALUES ('{{}}');
+PRAGMA user_version = {SPOOL_FORMAT};
+COMMIT;
+"""
+
+
+@dataclass
+class Totals:
+    epoch: str = ""
+    last_seq: int = 0
+    sealed: int = 0
+    keyless: int = 0
+    dropped: int = 0
+    # Drops that no record tells of yet.
+    untold: int = 0
+    rejected: int = 0
+    bytes_of: dict[str, int] = field(default_factory=dict)
+
+
+class Row(NamedTuple):
+    position: int
+    time_ms: int
+    user: bytes
+    body: bytes
+
+
+# Signs a record under the number that it is given.
+Seal = Callable[[Pending, int], bytes]
+
+
+class Spool:
+    """For one thread at a time. Any method may raise sqlite3.Error or OSError, and has then changed nothing."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / SPOOL_NAME
+        self._db = sqlite3.connect(self._path, timeout=0.2, isolation_level=None, check_same_thread=False)
+        try:
+            if format_of(self._db, self._path) == 0:
+                self._db.execute("PRAGMA auto_vacuum = INCREMENTAL")
+                self._db.executescript(_SCHEMA)
+            # No commit waits for the disk: `sync` and `tidy` do that, away from the hooks.
+            self._db.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 10000;"
+                "PRAGMA journal_size_limit = 16000000; PRAGMA cache_size = -256"
+            )
+            self.totals = read_totals(self._db)
+        except BaseException:
+            self._db.close()
+            raise
+        self._opened_as = self._path.stat()
+        self._changes_at_checkpoint = 0
+        # Spares each eviction a walk past other users' older records.
+        self._evicted_up_to: dict[tuple[str, bytes], int] = {}
+
+    def close(self) -> None:
+        self._db.close()
+
+    def restore_if_deleted(self) -> bool:
+        """We still hold the deleted file open, so it can be written out again. If so, open that one instead."""
+        with suppress(FileNotFoundError):
+            if os.path.samestat(self._opened_as, self._path.stat()):
+                return False
+        copy = self._path.with_name("restoring")
+        copy.unlink(missing_ok=True)
+        with closing(sqlite3.connect(copy)) as target:
+            self._db.backup(target)
+        for path in self._path.parent.glob(f"{SPOOL_NAME}-*"):
+            path.unlink()
+        copy.replace(self._path)
+        return True
+
+    def continue_from(self, epoch: str, last_seq: int) -> None:
+        """Number records in this epoch, and above `last_seq`. Those sealed in another are still shipped."""
+        with self._transaction() as totals:
+            if totals.epoch != epoch:
+                if totals.epoch:
+                    totals.dropped, totals.rejected = totals.untold, 0
+                totals.epoch, totals.last_seq = epoch, 0
+            totals.last_seq = max(totals.last_seq, last_seq)
+
+    def add(self, record: Pending, seal: Seal | None, *, may_evict: bool = False) -> bytes | None:
+        """The record as it was stored. None if it was seen before, or was dropped at the cap."""
+        with self._transaction() as totals:
+            if not self._is_new(record.id):
+                return None
+            body = seal(record, totals.last_seq + 1) if seal else pack(record)
+            while may_evict and not _has_room(totals, record.user, len(body)) and self._evict_oldest(totals):
+                pass
+            # Our own events have no user. They tell of the drops, so there is always room for them.
+            if record.user and not _has_room(totals, record.user, len(body)):
+                _count_drops(totals, 1)
+                return None
+            self._insert(totals, record, body, is_sealed=seal is not None)
+            return body
+
+    def count_lost(self, record_id: str, count: int) -> None:
+        """Events whose records could not be written anywhere."""
+        with self._transaction() as totals:
+            if self._is_new(record_id):
+                _count_drops(totals, count)
+
+    def tell_of_drops(self, notice: Callable[[int], Pending], seal: Seal) -> None:
+        with self._transaction() as totals:
+            record = notice(totals.untold)
+            self._insert(totals, record, seal(record, totals.last_seq + 1), is_sealed=True)
+            totals.untold = 0
+
+    def seal_keyless(self, seal: Seal) -> int:
+        """Number and sign a few of the records that came while there was no key. Returns how many."""
+        with self._transaction() as totals:
+            rows = self._oldest("keyless", BATCH_RECORDS // 10)
+            self._delete(totals, "keyless", rows)
+            for row in rows:
+                try:
+                    record = unpack(row.body, os.fsdecode(row.user))
+                except ValueError:
+                    self._keep_refused(totals, row, "It is damaged.")
+                else:
+                    self._insert(totals, record, seal(record, totals.last_seq + 1), is_sealed=True)
+        return len(rows)
+
+    def batch(self) -> list[Row]:
+        return self._oldest("sealed", BATCH_RECORDS)
+
+    def settle(self, rows: list[Row], refused: dict[int, str]) -> None:
+        """The logger has taken this batch, but for the places in `refused`."""
+        with self._transaction() as totals:
+            self._delete(totals, "sealed", rows)
+            for place, reason in refused.items():
+                self._keep_refused(totals, rows[place], reason)
+
+    def adopt(self, rows: list[Row], *, is_sealed: bool) -> None:
+        """Take over what could be read from a damaged spool."""
+        with self._transaction() as totals:
+            for row in rows:
+                self._insert_row(totals, row, "sealed" if is_sealed else "keyless")
+
+    def adopt_counts(self, old: Totals) -> None:
+        with self._transaction() as totals:
+            totals.epoch, totals.last_seq = old.epoch, old.last_seq
+            totals.dropped, totals.untold, totals.rejected = old.dropped, old.untold, old.rejected
+
+    def oldest_time_ms(self) -> int | None:
+        return min((row.time_ms for table in ("sealed", "keyless") for row in self._oldest(table, 1)), default=None)
+
+    def sync(self) -> None:
+        """Put every commit on the disk. Unlike the other methods, any thread may call it at any time."""
+        # A checkpoint would do it too, but then the next commit, which a hook waits for, syncs a new log's header.
+        with open(f"{self._path}-wal", "r+b", buffering=0) as log:
+            os.fsync(log.fileno())
+
+    def tidy(self) -> None:
+        """Once enough has changed, fold the log into the file and forget what is no longer needed."""
+        if self._db.total_changes - self._changes_at_checkpoint < CHANGES_PER_CHECKPOINT:
+            return
+        self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        with self._transaction():
+            for table, kept in (("seen", REMEMBERED_IDS), ("refused", KEPT_REFUSED)):
+                self._db.execute(f"DELETE FROM {table} WHERE position <= (SELECT max(position) FROM {table}) - {kept}")
+        self._db.executescript("PRAGMA incremental_vacuum(2000)")
+        self._changes_at_checkpoint = self._db.total_changes
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Totals]:
+        totals = replace(self.totals, bytes_of=dict(self.totals.bytes_of))
+        self._db.execute("BEGIN IMMEDIATE")
+        with self._db:
+            yield totals
+            self._db.execute("UPDATE totals SET body = ?", (json.dumps(vars(totals)),))
+        self.totals = totals
+
+    def _is_new(self, record_id: str) -> bool:
+        return bool(
+            self._db.execute("INSERT OR IGNORE INTO seen (id) VALUES (?)", (bytes.fromhex(record_id),)).rowcount
+        )
+
+    def _insert(self, totals: Totals, record: Pending, body: bytes, *, is_sealed: bool) -> None:
+        totals.last_seq += is_sealed
+        row = Row(0, record.time_ms, os.fsencode(record.user), body)
+        self._insert_row(totals, row, "sealed" if is_sealed else "keyless")
+
+    def _insert_row(self, totals: Totals, row: Row, table: str) -> None:
+        self._db.execute(f"INSERT INTO {table} (time_ms, user, body) VALUES (?, ?, ?)", row[1:])
+        _account(totals, table, row, 1)
+
+    def _oldest(self, table: str, limit: int) -> list[Row]:
+        rows, size = [], 0
+        with closing(self._db.execute(f"SELECT * FROM {table} ORDER BY position LIMIT {limit}")) as cursor:
+            for row in map(checked_row, cursor):
+                rows.append(row)
+                size += len(row.body)
+                if size >= BATCH_BYTES:
+                    break
+        return rows
+
+    def _delete(self, totals: Totals, table: str, oldest: list[Row]) -> None:
+        if oldest:
+            self._db.execute(f"DELETE FROM {table} WHERE position <= ?", (oldest[-1].position,))
+        for row in oldest:
+            _account(totals, table, row, -1)
+
+    def _evict_oldest(self, totals: Totals) -> bool:
+        """Of the user who holds the most, so that no one can push another's records out."""
+        user = os.fsencode(max(totals.bytes_of, key=totals.bytes_of.__getitem__, default=""))
+        for table in ("sealed", "keyless"):
+            query = f"SELECT * FROM {table} WHERE position > ? AND user = ? ORDER BY position LIMIT 1"
+            if values := self._db.execute(query, (self._evicted_up_to.pop((table, user), 0), user)).fetchone():
+                row = checked_row(values)
+                self._db.execute(f"DELETE FROM {table} WHERE position = ?", (row.position,))
+                self._evicted_up_to[table, user] = row.position
+                _account(totals, table, row, -1)
+                totals.dropped += 1
+                return True
+        return False
+
+    def _keep_refused(self, totals: Totals, row: Row, reason: str) -> None:
+        self._db.execute("INSERT INTO refused (reason, body) VALUES (?, ?)", (ascii(reason), row.body))
+        totals.rejected += 1
+
+
+def checked_row(values: tuple[object, ...]) -> Row:
+    """SQLite notices damage to its structure, but not to a value's type."""
+    if tuple(map(type, values)) != (int, int, bytes, bytes):
+        raise sqlite3.DatabaseError("a row is damaged")
+    return Row._make(values)
+
+
+def read_totals(db: sqlite3.Connection) -> Totals:
+    try:
+        return Totals(**json.loads(db.execute("SELECT CAST(body AS BLOB) FROM totals").fetchone()[0]))
+    except (ValueError, TypeError) as error:
+        raise sqlite3.DatabaseError("the totals are damaged") from error
+
+
+def format_of(db: sqlite3.Connection, path: Path) -> int:
+    version: int = db.execute("PRAGMA user_version").fetchone()[0]
+    if version > SPOOL_FORMAT:
+        raise FleetError(
+            f"{path} has format {version}, and this fleet knows formats up to {SPOOL_FORMAT}.",
+            "Use the newer fleet that wrote it. Until then, events wait in the inbox.",
+        )
+    return version
+
+
+def _has_room(totals: Totals, user: str, size: int) -> bool:
+    return totals.bytes_of.get(user, 0) + size <= MAX_USER_BYTES and sum(totals.bytes_of.values()) + size <= MAX_BYTES
+
+
+def _count_drops(totals: Totals, count: int) -> None:
+    totals.dropped += count
+    totals.untold += count
+
+
+def _account(totals: Totals, table: str, row: Row, sign: int) -> None:
+    setattr(totals, table, max(0, getattr(totals, table) + sign))
+    user = os.fsdecode(row.user)
+    size = totals.bytes_of.pop(user, 0) + sign * len(row.body)
+    if size > 0:
+        totals.bytes_of[user] = size

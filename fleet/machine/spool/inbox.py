@@ -1,0 +1,65 @@
+"""Leaving a record for a service that does not answer. `service/collector.py` picks it up."""
+
+import os
+import stat
+import sys
+from contextlib import suppress
+
+from fleet.errors import FleetError
+from fleet.formats.draft import Draft
+from fleet.machine.layout import Layout
+from fleet.machine.spool.pending import Pending, own_event, pack
+
+# A user cannot list the inbox, so their hooks keep a tally there: a byte for each block that they have filled, and
+# past the cap a byte for each event that they dropped. The service takes it with the records.
+TALLY = "tally-"
+KEPT, DROPPED = b".", b"x"
+BLOCK_BYTES = 4096
+# 1 GiB, as in the spool.
+MAX_USER_BLOCKS = 1 << 18
+# Within what the service reads of a file.
+MAX_TALLY = 2 << 20
+
+
+def leave_record(layout: Layout, record: Pending) -> None:
+    """On a full disk this leaves an empty file, which the service counts as a dropped event."""
+    content = pack(record)
+    if _is_dropped_at_cap(layout, len(content)):
+        return
+    unfinished = layout.inbox / f"{record.id}.tmp"
+    try:
+        with open(unfinished, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError:
+        os.truncate(unfinished, 0)
+    unfinished.rename(unfinished.with_suffix(".json"))
+
+
+def _is_dropped_at_cap(layout: Layout, size: int) -> bool:
+    """Only by a tally that is surely this user's own. With any other the record is kept."""
+    if sys.platform == "win32":
+        return False
+    flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
+    with suppress(OSError), open(os.open(layout.inbox / f"{TALLY}{os.geteuid()}", flags, 0o600), "ab", 0) as tally:
+        found = os.fstat(tally.fileno())
+        if not stat.S_ISREG(found.st_mode) or (found.st_uid, found.st_nlink) != (os.geteuid(), 1):
+            return False
+        if found.st_size < MAX_USER_BLOCKS:
+            tally.write(KEPT * (size // BLOCK_BYTES + 1))
+        elif found.st_size < MAX_TALLY - BLOCK_BYTES:
+            tally.write(DROPPED)
+        return found.st_size >= MAX_USER_BLOCKS
+    return False
+
+
+def leave_note(layout: Layout, draft: Draft) -> None:
+    """Record one of our own events, whether or not the service runs. Only the install's owner can."""
+    from fleet.machine.client import ask_service
+
+    record = own_event(draft)
+    with suppress(FleetError):
+        ask_service(layout, "note", draft=draft, id=record.id)
+        return
+    leave_record(layout, record)

@@ -1,0 +1,1 @@
+"""What is built for machines: runtimes, MDM packages, and the files of a project or plugin."""

@@ -1,0 +1,130 @@
+"""The hooks that a repository, a team's dashboard or a plugin carries.
+
+They reach machines that we know nothing of. So each looks for an install of fleet and runs its hook, or allows.
+"""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+from fleet import __version__
+from fleet.agents.cursor import hooksfile
+from fleet.agents.cursor.commands import posix_command, powershell_quote
+from fleet.agents.cursor.events import EVENTS
+from fleet.agents.cursor.hooksfile import Entries
+from fleet.agents.cursor.replies import reply_for
+from fleet.errors import UsageError
+from fleet.formats.install_paths import ENTERPRISE, USER_FOLDER, OsName
+from fleet.formats.release import Release
+from fleet.machine.entries import event_entries
+from fleet.machine.files import write_atomically
+from fleet.machine.hook.levels import carried_rules, inline_rules
+
+LAUNCHER = "cursor-fleet-hook.cmd"
+RULES = "rules.json"
+PROJECT_HOOKS = ".cursor/hooks.json"
+PROJECT_LAUNCHER = f".cursor/fleet/{LAUNCHER}"
+PROJECT_RULES = f".cursor/fleet/{RULES}"
+# Windows takes 32,767 characters on a command line, and Cursor's wrapper needs some.
+MAX_INLINE_RULES = 30_000
+
+
+def project_files(release: Release, existing_hooks: bytes | None) -> dict[str, bytes]:
+    """In the order to write them: hooks.json comes last, so that it never names a missing file."""
+    entries = _entries(release, lambda event: f"./{PROJECT_LAUNCHER} {event} project")
+    return {
+        PROJECT_RULES: _json(carried_rules(release["policy"])),
+        PROJECT_LAUNCHER: _launcher(),
+        PROJECT_HOOKS: hooksfile.merge(existing_hooks, entries),
+    }
+
+
+def plugin_files(release: Release) -> dict[str, bytes]:
+    # Cursor does not start a plugin's hooks in the plugin's folder.
+    entries = _guards(_entries(release, lambda event: f"${{CURSOR_PLUGIN_ROOT}}/hooks/{LAUNCHER} {event} plugin"))
+    manifest = {
+        "name": "cursor-fleet",
+        "displayName": "Fleet guard rules",
+        "version": __version__,
+        "description": f"Guard rules for the agent (release {release['id']}), on machines that have fleet installed.",
+        "hooks": "./hooks/hooks.json",
+    }
+    return {
+        ".cursor-plugin/plugin.json": _json(manifest),
+        f"hooks/{RULES}": _json(carried_rules(release["policy"])),
+        f"hooks/{LAUNCHER}": _launcher(),
+        "hooks/hooks.json": hooksfile.merge(None, entries),
+    }
+
+
+def team_entries(os: OsName, release: Release) -> Entries:
+    """The dashboard hands out commands and no files, so the rules are part of the command."""
+    rules = inline_rules(release["policy"])
+    if len(rules) > MAX_INLINE_RULES:
+        raise UsageError("The rules are too long to fit in a command.", "Use --scope plugin, or fewer rules.")
+    command = _powershell_inline if os == "windows" else _sh_inline
+    return _guards(_entries(release, lambda event: command(event, rules)))
+
+
+def write_files(folder: Path, files: dict[str, bytes]) -> None:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(folder / name, content, 0o755 if name.endswith(LAUNCHER) else 0o644)
+
+
+def _entries(release: Release, command_for: Callable[[str], str]) -> Entries:
+    # Failing closed would block every colleague who does not have fleet.
+    return event_entries({**release, "fail_closed": False}, command_for)
+
+
+def _guards(entries: Entries) -> Entries:
+    """Where fleet is installed, the install logs. These levels only add rules."""
+    return {event: listed for event, listed in entries.items() if EVENTS[event].enforces}
+
+
+def _allow(event: str) -> str:
+    return json.dumps(reply_for(event), separators=(",", ":"))
+
+
+def _sh_search(arguments: str) -> str:
+    folders = f'{ENTERPRISE["linux"].code} {ENTERPRISE["macos"].code} "$HOME/{USER_FOLDER}"'
+    hook, python = '"$code/current/hook.py"', '"$code/current/bin/python3"'
+    return f"for code in {folders}; do [ -x {python} ] && [ -f {hook} ] && exec {python} -I -S {hook} {arguments}; done"
+
+
+def _sh_inline(event: str, rules: str) -> str:
+    script = _sh_search('"$1" team "$2"') + '; echo "$3"'
+    return posix_command(["/bin/sh", "-c", script, "cursor-fleet", event, rules, _allow(event)])
+
+
+def _powershell_inline(event: str, rules: str) -> str:
+    # Double quotes would not survive PowerShell 5.1's command line, so the reply is built, not spelled.
+    folders = f"{powershell_quote(ENTERPRISE['windows'].code)}, (Join-Path $HOME {powershell_quote(USER_FOLDER)})"
+    python, hook = "($code + '\\current\\python.exe')", "($code + '\\current\\hook.py')"
+    allow = powershell_quote(_allow(event).replace('"', "~")) + ".Replace('~', [string][char]34)"
+    return (
+        f"& {{ foreach ($code in {folders}) {{ if (Test-Path -LiteralPath {hook}) "
+        f"{{ $input | & {python} -I -S {hook} {event} team '{rules}'; return }} }}; {allow} }}"
+    )
+
+
+def _launcher() -> bytes:
+    """One file for sh and cmd, because a hooks.json has one command for all systems."""
+    gates = [event for event in EVENTS if EVENTS[event].gate]
+    cases = " ".join(f"{event}) echo '{_allow(event)}';;" for event in gates)
+    sh_lines = [
+        "# Written by cursor-fleet. It runs fleet's hook where fleet is installed, and allows the action elsewhere.",
+        "# sh runs the lines that start with a colon, and cmd the rest. The closing # hides a CR from sh.",
+        _sh_search(f'"$1" "$2" "${{0%/*}}/{RULES}"'),
+        f"case $1 in {cases} *) echo '{{}}';; esac; exit 0",
+    ]
+    cmd_lines = ["@echo off", "setlocal"]
+    for code in (ENTERPRISE["windows"].code, f"%USERPROFILE%\\{USER_FOLDER}"):
+        python, hook = f'"{code}\\current\\python.exe"', f'"{code}\\current\\hook.py"'
+        cmd_lines += [f"if exist {hook} (", f'  {python} -I -S {hook} %1 %2 "%~dp0{RULES}"', "  exit /b 0", ")"]
+    cmd_lines += ["set reply={}", *(f'if "%1"=="{event}" set reply={_allow(event)}' for event in gates), "echo %reply%"]
+    return "".join([*(f":; {line} #\n" for line in sh_lines), *(f"{line}\n" for line in cmd_lines)]).encode()
+
+
+def _json(value: object) -> bytes:
+    return json.dumps(value, indent=2).encode() + b"\n"

@@ -1,0 +1,120 @@
+"""A package: the files that an admin uploads to an MDM, for one system and one policy. None holds a secret."""
+
+import hashlib
+import json
+import re
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fleet import __version__
+from fleet.config.compile import compile_release, profile_name
+from fleet.config.schema import Config
+from fleet.errors import UsageError
+from fleet.formats.install_paths import OsName
+from fleet.formats.messages import MESSAGE_FORMAT, Request
+from fleet.packaging.mdm.macos import background_service_profile, flat_package
+from fleet.packaging.mdm.scripts import render
+from fleet.packaging.runtime.build import build_runtime, runtime_id
+from fleet.packaging.runtime.targets import TARGETS, target_for
+
+MANIFEST_FORMAT = 1
+WINDOWS_SERVICE = "CursorFleet"
+_SYSTEMS = {"linux": "Linux", "macos": "macOS", "windows": "Windows"}
+# What `fleet_platform` prints, as the pattern of a shell's `case`.
+_PLATFORMS = {
+    "linux-x86_64": '"Linux x86_64"',
+    "linux-arm64": '"Linux aarch64" | "Linux arm64"',
+    "macos-arm64": '"Darwin arm64"',
+    "macos-x86_64": '"Darwin x86_64"',
+}
+
+
+class File(NamedTuple):
+    name: str
+    purpose: str
+    content: bytes
+
+
+class Package(NamedTuple):
+    # Of its folder.
+    name: str
+    # All but the files, for manifest.json.
+    facts: dict[str, Any]
+    files: list[File]
+
+
+def targets_of(os: OsName, cpu: str | None) -> list[str]:
+    return [target_for(os, cpu)] if cpu else [name for name, target in TARGETS.items() if target.os == os]
+
+
+def build_package(config: Config, targets: Sequence[str], groups: list[str], *, policy_only: bool) -> Package:
+    os, issued, release = TARGETS[targets[0]].os, int(time.time()), compile_release(config, groups)
+    request = Request(format=MESSAGE_FORMAT, action="install", release=release, groups=groups, issued=issued)
+    archives = [b"" if policy_only else build_runtime(target).archive.read_bytes() for target in targets]
+    payloads = [
+        {
+            "pattern": _PLATFORMS.get(target),
+            "runtime": runtime_id(target),
+            "sha256": hashlib.sha256(archives[number]).hexdigest(),
+            "offset": sum(map(len, archives[:number])),
+            "size": len(archives[number]),
+        }
+        for number, target in enumerate(targets)
+    ]
+    values = {"release": release["id"], "issued": issued, "policy_only": policy_only, "payloads": payloads}
+    values |= {"request": json.dumps(request), "system": _SYSTEMS[os], "targets": " and ".join(targets)}
+    files = _windows_files(values, archives[0]) if os == "windows" else _unix_files(os, values, b"".join(archives))
+    facts = {"version": __version__, "release": release["id"], "groups": groups, "issued": issued}
+    facts |= {"policy_only": policy_only, "runtimes": {target: runtime_id(target) for target in targets}}
+    cpu_named = len(targets) < len(targets_of(os, None))
+    name = [targets[0] if cpu_named else os, profile_name(groups) if groups else "", "policy" if policy_only else ""]
+    # Machines tell packages apart by the second in which they were built, so the next one must not share it.
+    time.sleep(max(0, issued + 1 - time.time()))
+    return Package(re.sub(r"[^\w+.-]", "_", "-".join(filter(None, name))), facts, files)
+
+
+def _unix_files(os: OsName, values: dict[str, Any], payload: bytes) -> list[File]:
+    script = render("install.sh", os, **values)
+    if payload:
+        # The last such word, since the request above it can hold any text. The number is padded to the same length.
+        before, word, after = script.rpartition(b"SIZE_OF_SCRIPT")
+        script = b"".join([before, b"%*d" % (len(word), len(script)), after, payload])
+    files = [File("install.sh", "Installs, as root. It needs no other file.", script)]
+    if os == "macos":
+        files.append(File("cursor-fleet.pkg", "install.sh as a package.", flat_package(script, values["issued"])))
+    if not payload:
+        return files
+    files.append(File("uninstall.sh", "Removes it.", render("uninstall.sh", os)))
+    files.append(File("status.sh", "Prints one line, and exits 0 when healthy.", render("status.sh", os, jamf=False)))
+    if os == "macos":
+        files.append(File("jamf-extension-attribute.sh", "The same, for Jamf.", render("status.sh", os, jamf=True)))
+        files.append(File("background-service.mobileconfig", "Locks the service on.", background_service_profile()))
+    return files
+
+
+def _windows_files(values: dict[str, Any], archive: bytes) -> list[File]:
+    detection = render("detect.ps1", "windows", windows_service=WINDOWS_SERVICE, **values)
+    files = [
+        File("install.ps1", "Installs, as SYSTEM or an administrator.", render("install.ps1", "windows", **values)),
+        File("uninstall.ps1", "Removes it.", render("uninstall.ps1", "windows")),
+        File("intune-detection.ps1", "Finds this package, or a newer one.", detection),
+    ]
+    return [*files, File("runtime.zip", "Stays beside install.ps1.", archive)] if archive else files
+
+
+def write_package(package: Package, out: Path) -> dict[str, Any]:
+    """Into a folder of its own under `out`. Returns what manifest.json says, and that folder."""
+    folder = out / package.name
+    hashes = {file.name: hashlib.sha256(file.content).hexdigest() for file in package.files}
+    manifest = {"format": MANIFEST_FORMAT, **package.facts, "files": hashes}
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for file in package.files:
+            (folder / file.name).write_bytes(file.content)
+            (folder / file.name).chmod(0o755 if file.name.endswith(".sh") else 0o644)
+        (folder / "manifest.json").write_bytes(json.dumps(manifest, indent=2).encode() + b"\n")
+    except OSError as error:
+        raise UsageError(f"Could not write to {folder}: {error.strerror}.", "Give --out another folder.") from error
+    return {**manifest, "folder": folder}

@@ -1,0 +1,181 @@
+"""Taking secrets out of text. Every pattern runs in linear time."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import re2
+
+from fleet.policy.redaction import secret_patterns as patterns
+from fleet.policy.redaction.secret_values import (
+    Span,
+    following_spans,
+    is_secret_name,
+    login_spans,
+    matched_spans,
+    named_spans,
+)
+
+MARK = "[REDACTED]"
+# How far past a cut we read, so that a secret which starts before the cut is recognised.
+LOOKAHEAD = 8192
+MAX_DEPTH = 32
+
+_BLOCKING = {**patterns.CREDENTIALS, "named-secret": patterns.NAMED_AND_RANDOM}
+
+
+class _Finder(NamedTuple):
+    pattern: bytes
+    spans: Callable[[bytes, Any], Iterator[Span]]
+
+
+class Redactor(NamedTuple):
+    finders: Sequence[_Finder]
+    # One pass over a text says which finders have anything to find in it.
+    screen: Any
+
+
+@cache
+def load_redactor(own_patterns: tuple[str, ...] = ()) -> Redactor:
+    whole = [*patterns.CREDENTIALS.values(), *patterns.IN_CONTEXT.values()]
+    finders = [
+        *(_Finder(pattern.encode(), matched_spans) for pattern in whole),
+        *(_Finder(pattern.encode(), following_spans) for pattern in patterns.BEFORE_A_SECRET),
+        *(_Finder(pattern.encode(), named_spans) for pattern in patterns.AFTER_A_NAME),
+        _Finder(patterns.BEFORE_A_LOGIN.encode(), login_spans),
+        *(_Finder(pattern.encode(), _own) for pattern in own_patterns),
+    ]
+    return Redactor(finders, _screen([finder.pattern for finder in finders]))
+
+
+def redact(text: str, redactor: Redactor | None = None, limit: int | None = None) -> str:
+    """The first `limit` characters of `text` without their secrets, as valid Unicode with no NUL."""
+    redactor = redactor or load_redactor()
+    kept = _encode(text[:limit])
+    data = kept if limit is None or len(text) <= limit else kept + _encode(text[limit : limit + LOOKAHEAD])
+    finders = [redactor.finders[index] for index in redactor.screen.Match(data) or ()]
+    spans = sorted(span for finder in finders for span in _spans(finder, data))
+    pieces, position = [], 0
+    for start, end in spans:
+        if position <= start < len(kept):
+            pieces += [kept[position:start], MARK.encode()]
+        if start < len(kept):
+            position = max(position, end)
+    return b"".join([*pieces, kept[position:]]).decode(errors="replace")
+
+
+def redact_json(value: object, redactor: Redactor, limit: int) -> str:
+    """`value` as JSON text, of little more than `limit` characters.
+
+    Each string is redacted unescaped, as its reader would see it, and so is JSON within a string.
+    """
+    room = limit
+
+    def clean(item: object, secret: bool, depth: int) -> object:
+        nonlocal room
+        room -= 4
+        if depth > MAX_DEPTH:
+            return "..."
+        if isinstance(item, dict):
+            # {"name": "DB_PASSWORD", "value": "..."}
+            labels = {"value": str(item.get("name") or item.get("key") or "")}
+            return {
+                clean(key, False, depth): clean(inner, secret or is_secret_name(labels.get(key, str(key))), depth + 1)
+                for key, inner in item.items()
+                if room > 0
+            }
+        if isinstance(item, list):
+            flags = ["", *(word if isinstance(word, str) and word.startswith("-") else "" for word in item[:limit])]
+            return [
+                clean(inner, secret or ("=" not in flag and is_secret_name(flag)), depth + 1)
+                for flag, inner in zip(flags, item, strict=False)
+                if room > 0
+            ]
+        if secret and item not in (None, True, False, ""):
+            return MARK
+        if not isinstance(item, str):
+            return item
+        if len(item) <= room and (nested := parse_structure(item)) is not None:
+            return _dump(clean(nested, False, depth + 1))
+        text = redact(item, redactor, max(room, 0))
+        room -= len(item)
+        return text
+
+    return _dump(clean(value, False, 0))
+
+
+def parse_structure(text: str) -> object:
+    """The object or array that `text` spells in JSON, or None."""
+    try:
+        return json.loads(text) if text.startswith(("{", "[")) else None
+    except (ValueError, RecursionError):
+        return None
+
+
+def find_credential(text: str) -> str | None:
+    """The kind of a credential in `text` that is unmistakably one, or None."""
+    data = _encode(text)
+    present = _credential_screen().Match(data) or ()
+    for index, (kind, pattern) in enumerate(_BLOCKING.items()):
+        for match in _compiled(pattern.encode()).finditer(data) if index in present else ():
+            if any(not _is_example(kind, data[start:end]) for start, end in matched_spans(data, match)):
+                return kind
+    return None
+
+
+def pattern_fault(pattern: str) -> str | None:
+    """Why an admin's pattern cannot be used."""
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        compiled = re2.compile(pattern, options)
+    except re2.error as error:
+        reason = error.args[0].decode(errors="replace")
+        return f"This is not an RE2 pattern ({reason}). RE2 has no lookaround and no backreferences."
+    return "This pattern matches empty text. Use + where it has *." if compiled.fullmatch("") else None
+
+
+def _is_example(kind: str, secret: bytes) -> bool:
+    if kind == "private-key":
+        return not re.search(rb"[A-Za-z0-9+/]{40}", secret)
+    if kind == "named-secret" and len(re.findall(rb"[A-Za-z]\d", secret)) < 2:
+        return True
+    placeholders = (b"password", b"pass", b"secret", b"postgres", b"root", b"guest", b"admin", b"changeme")
+    return bool(re.search(rb"EXAMPLE|(?i:x{8}|your[_-])", secret)) or secret.lower() in placeholders
+
+
+def _spans(finder: _Finder, data: bytes) -> Iterator[Span]:
+    hidden_to = 0
+    for match in _compiled(finder.pattern).finditer(data):
+        # Reading on from each name within a long secret would take quadratic time.
+        if match.end() >= hidden_to:
+            for start, hidden_to in finder.spans(data, match):
+                yield start, hidden_to
+
+
+def _own(data: bytes, match: Any) -> Iterator[Span]:
+    if match.end() > match.start():
+        yield match.span()
+
+
+def _encode(text: str) -> bytes:
+    return text.encode(errors="replace").replace(b"\0", b"\\0")
+
+
+def _screen(expressions: Sequence[bytes]) -> Any:
+    screen = re2.Set.SearchSet()
+    for expression in expressions:
+        screen.Add(expression)
+    screen.Compile()
+    return screen
+
+
+@cache
+def _credential_screen() -> Any:
+    return _screen([pattern.encode() for pattern in _BLOCKING.values()])
+
+
+_compiled: Callable[[bytes], Any] = cache(re2.compile)
+_dump: Callable[[object], str] = partial(json.dumps, ensure_ascii=False)

@@ -1,0 +1,43 @@
+"""What a request asks for, checked."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from starlette.requests import Request
+
+from fleet.errors import UsageError
+from fleet.trail.filters import Filter
+
+_TEXT_FILTERS = ("machine", "user", "workspace", "event", "tool", "decision", "rule", "text", "conversation")
+
+
+class Paged(NamedTuple):
+    rows: Sequence[Any]
+    number: int
+    last: int
+    total: int
+
+
+def filter_of(request: Request) -> Filter:
+    asked = request.query_params
+    texts: dict[str, Any] = {name: asked.get(name, "").strip() for name in _TEXT_FILTERS}
+    return Filter(_moment(asked.get("since", "")), _moment(asked.get("until", "")), **texts)
+
+
+def paged(request: Request, rows: Sequence[Any], size: int) -> Paged:
+    """A page past the end is the last one: a list can shrink between two clicks."""
+    try:
+        wanted = int(request.query_params.get("page", "1"))
+    except ValueError:
+        raise UsageError("That is not a page number.", "Start again from the first page.") from None
+    last = max(1, -(-len(rows) // size))
+    number = max(1, min(wanted, last))
+    return Paged(rows[(number - 1) * size : number * size], number, last, len(rows))
+
+
+def _moment(text: str) -> datetime | None:
+    try:
+        return datetime.fromisoformat(text).astimezone() if text else None
+    except (ValueError, OverflowError, OSError):
+        raise UsageError(f'"{text[:40]}" is not a time.', "Write it as 2027-01-31T14:00.") from None

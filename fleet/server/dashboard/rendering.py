@@ -1,0 +1,87 @@
+"""Templates, and the filters that they share. All that a record holds is untrusted text."""
+
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import urlencode
+
+import jinja2
+from markupsafe import Markup
+from starlette.requests import Request
+from starlette.responses import HTMLResponse
+
+from fleet.formats.record import moment_of
+from fleet.resources import TEMPLATES
+from fleet.server.dashboard import charts
+from fleet.trail.timeline import kind_of, outcome_of, subject_of
+from fleet.trail.trust import PASSING
+from fleet.wording import ago, counted, plain, span
+
+FOLDER = TEMPLATES / "dashboard"
+MAX_TEXT_LENGTH = 8000
+
+_TONES = {
+    "good": ("healthy", "running", "allow", "complete"),
+    "warn": ("degraded", "paused", "ask", "aborted"),
+    "bad": ("cloned", "revoked", "drifted", "deny", "error", "halted"),
+    "info": ("outdated", "under way", "prompt", "records"),
+    "odd": ("unconfirmed", "unlisted", "monitor", "subagent"),
+}
+_TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}
+
+
+def page(request: Request, template: str, *, status: int = 200, **values: Any) -> HTMLResponse:
+    token, asked = request.state.token, request.query_params
+
+    def link(path: str, **parameters: object) -> str:
+        return f"{path}?{urlencode({**{name: value for name, value in parameters.items() if value}, 'token': token})}"
+
+    def here(**changes: object) -> str:
+        """This page with other parameters, from its first page unless they say otherwise."""
+        kept = {name: value for name, value in asked.items() if name not in ("page", "before", "path")}
+        return link(request.url.path, **{**kept, **changes})
+
+    shared = {"token": token, "link": link, "here": here, "asked": asked, "now": datetime.now(UTC)}
+    return HTMLResponse(_ENVIRONMENT.get_template(template).render(**shared, **values), status)
+
+
+def error_page(status: int, cause: str, fix: str) -> HTMLResponse:
+    """For one who has not shown the token, and so with no link."""
+    return HTMLResponse(_ENVIRONMENT.get_template("error.html").render(token="", cause=cause, fix=fix), status)
+
+
+def _shown(value: object) -> object:
+    """Runs on all that a template prints, before it is escaped. A mark that reorders text could disguise a command."""
+    if (
+        not isinstance(value, str)
+        or isinstance(value, Markup)
+        or (len(value) < MAX_TEXT_LENGTH and value.isprintable())
+    ):
+        return value
+    lines = value[:MAX_TEXT_LENGTH].replace("\r\n", "\n").expandtabs(4).split("\n")
+    rest = len(value) - MAX_TEXT_LENGTH
+    return "\n".join(map(plain, lines)) + (f"… and {counted(rest, 'more character')}" if rest > 0 else "")
+
+
+_ENVIRONMENT = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(FOLDER),
+    autoescape=True,
+    finalize=_shown,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_ENVIRONMENT.globals.update(PASSING=PASSING, stacked=charts.stacked)
+_ENVIRONMENT.filters.update(
+    ago=lambda moment: ago((datetime.now(UTC) - moment).total_seconds()),
+    compact=charts.compact,
+    counted=counted,
+    kind=kind_of,
+    local=lambda moment, spelling="%b %d, %H:%M:%S": moment.astimezone().strftime(spelling),
+    moment=moment_of,
+    number="{:,}".format,
+    outcome=outcome_of,
+    span=span,
+    subject=subject_of,
+    tone=lambda word: _TONE_OF.get(word, "quiet"),
+)

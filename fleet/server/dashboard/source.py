@@ -1,0 +1,50 @@
+"""Where the pages get their data."""
+
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Generic, NamedTuple, TypeVar
+
+from fleet.config.load import load_config
+from fleet.health.survey import expected_hosts, survey_fleet
+from fleet.health.verdict import Survey
+from fleet.rollout.ansible.command import Access
+from fleet.store.client.connection import Database
+from fleet.store.desired import Progress, read_progress
+
+# A survey checks a signature for each machine, and reading the inventory starts Ansible. Paging should do neither.
+SURVEY_LASTS_S = 15
+INVENTORY_LASTS_S = 300
+
+Value = TypeVar("Value")
+
+
+class Kept(Generic[Value]):
+    """A value that is read again once it is too old, by one reader however many ask."""
+
+    def __init__(self, read: Callable[[], Value], lasts_s: float) -> None:
+        self._read, self._lasts_s = read, lasts_s
+        self._lock = threading.Lock()
+        self._kept: tuple[float, Value] | None = None
+
+    def get(self) -> Value:
+        with self._lock:
+            # Not the monotonic clock, which stands still while a laptop sleeps.
+            if self._kept is None or not 0 <= time.time() - self._kept[0] < self._lasts_s:
+                value = self._read()
+                self._kept = (time.time(), value)
+            return self._kept[1]
+
+
+class Source(NamedTuple):
+    db: Database
+    health: Kept[tuple[Survey, list[Progress]]]
+
+
+def source_of(db: Database, config_file: Path | None, inventory: str | None, access: Access | None) -> Source:
+    """Reads the inventory at once, while a Vault password can still be asked for."""
+    hosts = Kept(lambda: expected_hosts(load_config(config_file), inventory, None, access), INVENTORY_LASTS_S)
+    hosts.get()
+    health = Kept(lambda: (survey_fleet(db, load_config(config_file), hosts.get()), read_progress(db)), SURVEY_LASTS_S)
+    return Source(db, health)

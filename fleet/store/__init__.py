@@ -1,0 +1,1 @@
+"""MongoDB: set-up, accounts, the registry of machines, the desired state, and queries."""

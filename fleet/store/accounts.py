@@ -1,0 +1,66 @@
+"""The logger's users: one for each machine, or one that they share, and those of admins and analysts."""
+
+import re
+import secrets
+from pathlib import Path
+
+from pymongo.errors import OperationFailure
+
+from fleet.errors import UsageError
+from fleet.formats.address import Credential, LoggerAddress
+from fleet.formats.uri import credential_in
+from fleet.store.client.connection import Database, Document, driver_errors
+from fleet.store.client.rights import check_insert_only
+from fleet.store.login import load_login
+from fleet.store.setup import MACHINE_ROLE
+
+USER_NOT_FOUND, USER_EXISTS = 11, 51003
+_MACHINE_PREFIX = "machine-"
+
+
+@driver_errors()
+def create_machine_account(db: Database, label: str) -> Credential:
+    """A new account each time: the old one keeps working until the machine is known to have this one."""
+    username = f"{_MACHINE_PREFIX}{re.sub(r'[^A-Za-z0-9._-]', '_', label)[:64]}-{secrets.token_hex(4)}"
+    return create_account(db, username, MACHINE_ROLE, {"label": label})
+
+
+def create_account(db: Database, username: str, role: str, notes: Document | None = None) -> Credential:
+    password = secrets.token_urlsafe(32)
+    try:
+        db.command(
+            "createUser", username, pwd=password, roles=[role], mechanisms=["SCRAM-SHA-256"], customData=notes or {}
+        )
+    except OperationFailure as error:
+        if error.code == USER_EXISTS:
+            raise UsageError(f"The logger already has a login named {username}.", "Choose another name.") from None
+        raise
+    return {"username": username, "password": password, "auth_source": db.name}
+
+
+@driver_errors()
+def drop_account(db: Database, username: str) -> bool:
+    """Ends its open connections too, which a new password would not. False if there was no such account."""
+    try:
+        db.command("dropUser", username)
+    except OperationFailure as error:
+        if error.code == USER_NOT_FOUND:
+            return False
+        raise
+    return True
+
+
+@driver_errors()
+def machine_accounts(db: Database) -> dict[str, list[str]]:
+    """Label -> the accounts made for it. A machine's own word on its account is never a reason to drop one."""
+    accounts: dict[str, list[str]] = {}
+    for user in db.command("usersInfo", 1, filter={"customData.label": {"$exists": True}})["users"]:
+        accounts.setdefault(user["customData"]["label"], []).append(user["user"])
+    return accounts
+
+
+def shared_credential(address: LoggerAddress, login_file: Path | None) -> Credential:
+    """The ready-made account for all machines, with its rights checked just now."""
+    credential = credential_in(load_login(address, login_file, "shared"))
+    check_insert_only(address, credential)
+    return credential

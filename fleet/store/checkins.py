@@ -1,0 +1,159 @@
+"""Each machine's newest sound check-in. Any machine can insert anything here, so only a signature counts."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from itertools import groupby, pairwise
+from typing import Any, NamedTuple, cast, get_origin
+
+from bson import Int64, Timestamp
+
+from fleet.formats.checkin import Health
+from fleet.formats.record import RECORD_FORMAT, signature_holds
+from fleet.store.client.collections import CHECKINS
+from fleet.store.client.connection import Database, Document, driver_errors
+from fleet.store.reading import BATCH_SIZE, read_documents
+
+# An honest check-in arrives within this of the time that it signs. One that took longer may be a replay.
+TRANSIT_S = 5
+_ID_LENGTH = 32
+_SHAPE = {
+    name: (int, Int64) if kind is int else (get_origin(kind) or kind,) for name, kind in Health.__annotations__.items()
+}
+
+
+class CheckIn(NamedTuple):
+    # By the logger's clock.
+    seen: datetime
+    epoch: str
+    # None where the machine signed something that this version cannot read.
+    health: Health | None
+
+
+class _Span(NamedTuple):
+    first: Timestamp
+    last: Timestamp
+
+
+@driver_errors()
+def latest_check_ins(db: Database, public_keys: Mapping[str, str]) -> dict[str, CheckIn]:
+    """Machine id -> its newest sound check-in. Costs one index seek and one signature for each machine."""
+    newest = {
+        entry["_id"]: entry["id"]
+        for entry in _first_of_each(db, "machine", {}, newest=True, id="_id")
+        if entry["_id"] in public_keys
+    }
+    ids = [own_id for own_id in newest.values() if isinstance(own_id, str) and len(own_id) == _ID_LENGTH]
+    found = {}
+    for start in range(0, len(ids), BATCH_SIZE):
+        for entry in read_documents(db[CHECKINS], {"_id": {"$in": ids[start : start + BATCH_SIZE]}}):
+            machine = entry.get("machine", "")
+            if newest.get(machine) == entry.get("_id") and (timely := _timely(entry, public_keys.get(machine, ""))):
+                found[machine] = timely
+    for machine in newest.keys() - found.keys():
+        if buried := newest_check_in(db, machine, public_keys[machine]):
+            found[machine] = buried
+    return found
+
+
+@driver_errors()
+def newest_check_in(db: Database, machine: str, public_key: str, before: datetime | None = None) -> CheckIn | None:
+    """Looks past any amount of junk and replays."""
+    best = None
+    for entry in _newest_first(db, machine, {"$lt": Timestamp(before, 0)} if before else {"$type": "timestamp"}):
+        if best and entry and _is_near(entry, best):
+            break
+        found = sound_check_in(entry, public_key)
+        if found and (best is None or (found.seen - best.seen).total_seconds() > TRANSIT_S):
+            best = found
+    return best
+
+
+def sound_check_in(entry: Document, public_key: str) -> CheckIn | None:
+    """It signs its own time and its skew from the logger's, so neither a wrong clock nor a replay can date it."""
+    arrived, time_ms, skew_s = entry.get("arrived"), entry.get("time"), entry.get("clock_skew_s")
+    if not (isinstance(arrived, Timestamp) and isinstance(time_ms, int) and isinstance(skew_s, int)):
+        return None
+    if not signature_holds("check-in", entry, public_key):
+        return None
+    # An arrival stamp has whole seconds.
+    seen = datetime.fromtimestamp(max(0, min(arrived.time + 1, time_ms / 1000 - skew_s)), UTC)
+    return CheckIn(seen, str(entry.get("epoch")), cast(Health, entry) if _is_readable(entry) else None)
+
+
+@driver_errors()
+def find_clones(db: Database, public_keys: Mapping[str, str], since: datetime) -> dict[str, list[str]]:
+    """Machine id -> the host names of its copies. A restart ends one service before the next; clones take turns."""
+    recent = {"$gte": Timestamp(since, 0)}
+    lasts: defaultdict[str, dict[str, Timestamp]] = defaultdict(dict)
+    for entry in _first_of_each(db, "instance", {"arrived": recent}, newest=True, machine="machine", last="arrived"):
+        if entry["machine"] in public_keys:
+            lasts[entry["machine"]][entry["_id"]] = entry["last"]
+    restarted = {machine: instances for machine, instances in lasts.items() if len(instances) > 1}
+    if not restarted:
+        return {}
+    firsts = {
+        entry["_id"]: entry["first"]
+        for entry in _first_of_each(db, "instance", {"arrived": recent}, newest=False, first="arrived")
+    }
+    clones = {}
+    for machine, instances in restarted.items():
+        spans = sorted(_Span(firsts.get(instance, last), last) for instance, last in instances.items())
+        overlap = any(later.first < earlier.last for earlier, later in pairwise(spans))
+        if overlap and (hosts := _hosts_taking_turns(_newest_first(db, machine, recent), public_keys[machine])):
+            clones[machine] = hosts
+    return clones
+
+
+def _hosts_taking_turns(entries: Iterator[Document], public_key: str) -> list[str]:
+    turns: list[Health] = []
+    for _, run in groupby(entries, key=lambda entry: entry.get("instance")):
+        proofs = (_timely(entry, public_key) for entry in run)
+        health = next((proof.health for proof in proofs if proof and proof.health), None)
+        if health is None or (turns and turns[-1]["instance"] == health["instance"]):
+            continue
+        instances = [turn["instance"] for turn in turns]
+        if health["instance"] in instances:
+            return sorted({turn["host"] for turn in turns[instances.index(health["instance"]) :]})
+        turns.append(health)
+    return []
+
+
+def _first_of_each(db: Database, key: str, query: Document, *, newest: bool, **fields: str) -> Iterator[Document]:
+    """The server answers this shape of pipeline by skipping through the index named `key`."""
+    direction = 1 if newest else -1
+    kept = {name: {"$first": f"${field}"} for name, field in fields.items()}
+    pipeline: list[Document] = [
+        # Every string passes. Without a bound on the index's first field, the server would read each document.
+        {"$match": {key: {"$gte": ""}, **query}},
+        {"$sort": {key: direction, "arrived": -direction}},
+        {"$group": {"_id": f"${key}", **kept}},
+    ]
+    return db[CHECKINS].aggregate(pipeline, batchSize=10 * BATCH_SIZE)
+
+
+def _newest_first(db: Database, machine: str, arrived: Document) -> Iterator[Document]:
+    return read_documents(db[CHECKINS], {"machine": machine, "arrived": arrived}, sort=[("arrived", -1)], batch_size=16)
+
+
+def _timely(entry: Document, public_key: str) -> CheckIn | None:
+    found = sound_check_in(entry, public_key)
+    return found if found and _is_near(entry, found) else None
+
+
+def _is_near(entry: Document, check_in: CheckIn) -> bool:
+    """Whether `entry` arrived too early to be clearly newer than `check_in`."""
+    return bool(entry["arrived"].time <= check_in.seen.timestamp() + TRANSIT_S)
+
+
+def _is_readable(entry: Mapping[str, Any]) -> bool:
+    """By exact type: the driver reads JavaScript as a kind of str that cannot be hashed."""
+    return (
+        entry.get("v") == RECORD_FORMAT
+        and all(type(entry.get(name)) in kinds for name, kinds in _SHAPE.items())
+        and all(type(group) is str for group in entry["groups"])
+        and all(
+            type(problem) is dict and type(problem.get("code")) is type(problem.get("cause")) is str
+            for problem in entry["problems"]
+        )
+    )

@@ -1,0 +1,9 @@
+"""The names of the logger's collections."""
+
+# Machines insert into these.
+EVENTS, CHECKINS, REGISTRATIONS = "events", "checkins", "registrations"
+# Only admins write these.
+MACHINES, DESIRED, RELEASES, PROGRESS = "machines", "desired", "releases", "progress"
+ERASURES, SETTINGS = "erasures", "settings"
+INSERTED = (EVENTS, CHECKINS, REGISTRATIONS)
+MANAGED = (MACHINES, DESIRED, RELEASES, PROGRESS, ERASURES, SETTINGS)

@@ -1,0 +1,53 @@
+"""Reading collections that machines write, where one document may be junk that the driver cannot decode."""
+
+import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, cast
+
+import bson
+from bson.errors import InvalidBSON
+from pymongo.collection import Collection
+
+from fleet.store.client.connection import CODEC, Document
+
+BATCH_SIZE = 2000
+# The server stores the id first: its type, name, length and text.
+_LEADING_ID = re.compile(rb"\x02_id\0.{4}([ -~]*)\0", re.DOTALL)
+
+
+def read_batches(collection: Collection[Document], query: Document, **options: Any) -> Iterator[list[Document]]:
+    """`find`, in constant memory. A document that cannot be decoded comes with its id alone."""
+    with collection.find_raw_batches(query, **{"batch_size": BATCH_SIZE, **options}) as cursor:
+        for batch in cast("Iterator[bytes]", cursor):
+            try:
+                documents = bson.decode_all(batch, CODEC)
+            except InvalidBSON:
+                documents = list(_one_by_one(batch))
+            yield documents
+
+
+def read_ahead(batches: Iterator[list[Document]]) -> Iterator[list[Document]]:
+    """For a long read: the logger finds the next batch while the caller works on this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
+
+
+def read_documents(collection: Collection[Document], query: Document, **options: Any) -> Iterator[Document]:
+    for batch in read_batches(collection, query, **options):
+        yield from batch
+
+
+def _one_by_one(batch: bytes) -> Iterator[Document]:
+    start = 0
+    while start < len(batch):
+        end = start + int.from_bytes(batch[start : start + 4], "little")
+        try:
+            yield bson.decode(batch[start:end], CODEC)
+        except InvalidBSON:
+            named = _LEADING_ID.match(batch, start + 4)
+            yield {"_id": named[1].decode()} if named else {}
+        start = end

@@ -1,0 +1,185 @@
+"""The registry: which key is whose. Machines publish their keys; only an admin can vouch for one."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
+
+from fleet.errors import FleetError, UsageError
+from fleet.formats.identity import machine_id
+from fleet.formats.record import signature_holds
+from fleet.store.accounts import drop_account, machine_accounts
+from fleet.store.client.collections import MACHINES, REGISTRATIONS
+from fleet.store.client.connection import Database, Document, driver_errors, logger_time
+from fleet.store.reading import read_documents
+from fleet.store.setup import apply_validators
+
+# replaced: another key took over its label, as after a reinstall.
+State = Literal["bound", "unconfirmed", "retired", "replaced", "uninstalled", "revoked"]
+_FACTS = ("public_key", "label", "host", "os", "arch", "account")
+
+
+class Machine(NamedTuple):
+    id: str
+    public_key: str
+    # Its name in the inventory. Until it is confirmed, this and the facts below are only its own word.
+    label: str
+    host: str
+    groups: list[str]
+    os: str
+    arch: str
+    account: str
+    state: State
+    # An admin vouched for the key, by a deploy or an approval. Retiring it does not change that.
+    confirmed: bool
+    # When it came into this state, by the logger's clock.
+    since: datetime
+
+
+class Revocation(NamedTuple):
+    machines: list[Machine]
+    dropped_accounts: list[str]
+
+
+@driver_errors()
+def list_machines(db: Database, ids: Collection[str] | None = None) -> list[Machine]:
+    """Every key ever seen, or those with these ids."""
+    if ids is None:
+        return _machines(db, {}, {})
+    return _machines(db, {"_id": {"$in": [*ids]}}, {"machine": {"$in": [*ids]}})
+
+
+@driver_errors()
+def find_machines(db: Database, name: str) -> list[Machine]:
+    """As `machines_named`, without reading the whole registry."""
+    whole, start = re.compile(f"^{re.escape(name)}$", re.IGNORECASE), re.compile(f"^{re.escape(name.lower())}")
+    named = [{"label": whole}, {"host": whole}]
+    ids = db[MACHINES].distinct("_id", {"$or": [*named, {"_id": start}]})
+    ids += [entry["machine"] for entry in sound_registrations(db, {"$or": [*named, {"machine": start}]})]
+    return machines_named(list_machines(db, ids), name)
+
+
+def _machines(db: Database, entered: Document, registered: Document) -> list[Machine]:
+    known = {entry["_id"]: _machine(entry) for entry in db[MACHINES].find(entered)}
+    others = sound_registrations(db, {"$and": [registered, {"machine": {"$nin": [*known]}}]})
+    return [*known.values(), *{entry["machine"]: _newcomer(entry) for entry in others}.values()]
+
+
+def sound_registrations(db: Database, query: Document) -> Iterator[Document]:
+    """Those signed by the key that they publish. One for each epoch of a machine."""
+    for entry in read_documents(db[REGISTRATIONS], query):
+        key, groups = entry.get("public_key"), entry.get("groups")
+        # Not isinstance: BSON's code type is a str too, and cannot be hashed.
+        shaped = (
+            all(type(entry.get(name)) is str for name in (*_FACTS, "epoch", "machine"))
+            and isinstance(entry.get("received"), datetime)
+            and isinstance(groups, list)
+            and all(type(group) is str for group in groups)
+        )
+        if shaped and signature_holds("registration", entry, str(key)) and machine_id(str(key)) == entry.get("machine"):
+            yield entry
+
+
+def machines_named(machines: Iterable[Machine], name: str) -> list[Machine]:
+    """By id, or eight or more characters from its start; else by label; else by host name.
+
+    A key that nobody confirmed can claim any label, so its claim never hides a confirmed machine's host name.
+    """
+    machines, wanted = list(machines), name.lower()
+    if by_id := [machine for machine in machines if len(wanted) >= 8 and machine.id.startswith(wanted)]:
+        return by_id
+    by_label = [machine for machine in machines if machine.label.lower() == wanted]
+    if any(machine.confirmed for machine in by_label):
+        return by_label
+    return [machine for machine in machines if wanted in (machine.label.lower(), machine.host.lower())]
+
+
+@driver_errors()
+def bind(db: Database, facts: Mapping[str, Any], label: str, groups: Iterable[str]) -> None:
+    """Vouch for the key that a deploy found on the inventory host `label`. `facts` is the installer's MachineFacts."""
+    try:
+        own_id = machine_id(facts["public_key"])
+    except ValueError:
+        own_id = ""
+    if own_id != facts["id"]:
+        raise FleetError(f"{label} gave an id that is not that of its key.", "Uninstall fleet there, and deploy again.")
+    found = {"public_key": facts["public_key"], "label": label, "host": facts["hostname"], "groups": sorted(groups)}
+    found.update({name: facts[name] for name in ("os", "arch", "account")}, state="bound")
+    entry = db[MACHINES].find_one({"_id": own_id}) or {}
+    if entry.get("state") == "revoked":
+        _drop_accounts_of(db, {label})
+        raise FleetError(
+            f"The key of {label} was revoked, and stays so.",
+            f"Run `fleet uninstall --force --limit {label}`, then deploy: the machine makes a new key.",
+        )
+    if any(entry.get(name) != value for name, value in found.items()):
+        _confirm(db, _machine({**found, "_id": own_id, "confirmed": True, "since": logger_time(db)}))
+
+
+@driver_errors()
+def approve(db: Database, machine: Machine) -> None:
+    """Vouch for a key that registered itself. It takes over from any other key with its label."""
+    if machine.state == "revoked":
+        raise UsageError(f"{machine.label} was revoked, and stays so.", "Reinstall fleet there: it makes a new key.")
+    _confirm(db, machine._replace(since=logger_time(db)))
+
+
+@driver_errors()
+def retire(db: Database, machine: Machine) -> None:
+    """Stop expecting it. Its records stay as trusted as they were."""
+    _store(db, machine._replace(state="retired", since=logger_time(db)))
+
+
+@driver_errors()
+def mark_uninstalled(db: Database, own_id: str) -> None:
+    for machine in list_machines(db, [own_id]):
+        _store(db, machine._replace(state="uninstalled", since=logger_time(db)))
+
+
+@driver_errors()
+def revoke(db: Database, name: str, *, accounts: bool = True) -> Revocation:
+    """Distrust whatever its keys sign from now on, and with `accounts` drop the accounts that were made for it."""
+    machines = find_machines(db, name)
+    labels = {machine.label for machine in machines if machine.confirmed}
+    if len(labels) > 1:
+        raise UsageError(f"{name} is the host name of {', '.join(sorted(labels))}.", "Name one of those, or its id.")
+    # An old key, named by its id, must not take the accounts of the machine that has its label now.
+    ids = [machine.id for machine in machines]
+    if db[MACHINES].find_one({"label": {"$in": [*labels]}, "state": "bound", "_id": {"$nin": ids}}):
+        labels = set()
+    dropped = _drop_accounts_of(db, {name, *labels}) if accounts else []
+    if not machines and not dropped:
+        raise UsageError(f"The logger knows no machine named {name}.", "See `fleet machines` for names and ids.")
+    now = logger_time(db)
+    for machine in machines:
+        _store(db, machine._replace(state="revoked", since=now))
+    apply_validators(db)
+    return Revocation(machines, dropped)
+
+
+def _drop_accounts_of(db: Database, labels: set[str]) -> list[str]:
+    accounts = machine_accounts(db)
+    return [username for label in labels for username in accounts.get(label, []) if drop_account(db, username)]
+
+
+def _confirm(db: Database, machine: Machine) -> None:
+    _store(db, machine._replace(state="bound", confirmed=True))
+    earlier = {"label": machine.label, "state": "bound", "_id": {"$ne": machine.id}}
+    db[MACHINES].update_many(earlier, {"$set": {"state": "replaced", "since": machine.since}})
+
+
+def _store(db: Database, machine: Machine) -> None:
+    """Leaves a revoked key as it is, in the same step, so that no race brings one back."""
+    entry = machine._asdict()
+    entry["_id"] = entry.pop("id")
+    kept = {"$cond": [{"$eq": ["$state", "revoked"]}, "$$ROOT", {"$literal": entry}]}
+    db[MACHINES].update_one({"_id": machine.id}, [{"$replaceWith": kept}], upsert=True)
+
+
+def _machine(entry: Document) -> Machine:
+    return Machine(entry["_id"], *(entry[name] for name in Machine._fields[1:]))
+
+
+def _newcomer(entry: Document) -> Machine:
+    claims = {"label": entry["label"] or entry["host"], "state": "unconfirmed", "confirmed": False}
+    return _machine({**entry, **claims, "_id": entry["machine"], "since": entry["received"]})

@@ -1,0 +1,123 @@
+"""Creating the logger's collections, indexes, retention and roles. Safe to run again."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from pymongo.errors import OperationFailure
+
+from fleet.errors import FleetError, UsageError
+from fleet.store import schema
+from fleet.store.client.collections import (
+    EVENTS,
+    INSERTED,
+    MACHINES,
+    MANAGED,
+    SETTINGS,
+)
+from fleet.store.client.connection import Database, Document, logger_time
+
+MACHINE_ROLE, ANALYST_ROLE, ADMIN_ROLE = "fleetMachine", "fleetAnalyst", "fleetAdmin"
+OLDEST_MONGODB = 6
+_DAY_S = 86_400
+
+
+class RolesRefused(FleetError):
+    """All else is set up. A hosted logger makes users and roles only in its own console."""
+
+
+def set_up(db: Database, retention_days: int, *, shard: bool = False) -> None:
+    version = db.command("buildInfo")["versionArray"]
+    if version[0] < OLDEST_MONGODB:
+        raise FleetError(
+            f"The logger runs MongoDB {version[0]}.{version[1]}.", f"Upgrade it to {OLDEST_MONGODB} or later."
+        )
+    if shard and db.command("hello").get("msg") != "isdbgrid":
+        raise UsageError("The logger is not a sharded cluster.", "Point logger.uri at mongos, or leave out --shard.")
+    before = _stored_settings(db)
+    existing = db.list_collection_names()
+    for name in (*INSERTED, *MANAGED):
+        if name not in existing:
+            db.create_collection(name)
+    apply_validators(db)
+    for name, indexes in schema.INDEXES.items():
+        db[name].create_indexes(indexes)
+    if shard:
+        _shard_events(db)
+    settings: Document = {"format": schema.SCHEMA_FORMAT, "retention_days": retention_days}
+    if before:
+        # A longer retention does not bring back what the shorter one removed.
+        settings["expired_before"] = retention_horizon(db)
+    for name in schema.EXPIRING:
+        _expire_after(db, name, retention_days * _DAY_S)
+    db[SETTINGS].replace_one({"_id": "logger"}, settings, upsert=True)
+    _create_roles(db)
+
+
+def apply_validators(db: Database) -> None:
+    revoked = db[MACHINES].distinct("_id", {"state": "revoked"})
+    for name, validator in schema.validators(revoked).items():
+        db.command("collMod", name, validator=validator, validationLevel="strict", validationAction="error")
+
+
+def read_settings(db: Database) -> Document:
+    """Also the check that this database is a logger that we can read."""
+    settings = _stored_settings(db)
+    if settings is None:
+        raise UsageError(f"The logger's database {db.name} is not set up.", "Run `fleet logger setup`.")
+    return settings
+
+
+def retention_horizon(db: Database) -> datetime:
+    """What was received before this moment may have expired."""
+    settings = read_settings(db)
+    expired_before: datetime = settings.get("expired_before", datetime.fromtimestamp(0, UTC))
+    return max(expired_before, logger_time(db) - timedelta(days=settings["retention_days"]))
+
+
+def _stored_settings(db: Database) -> Document | None:
+    settings = db[SETTINGS].find_one({"_id": "logger"})
+    if settings and settings["format"] > schema.SCHEMA_FORMAT:
+        raise FleetError(f"A newer fleet set this logger up (format {settings['format']}).", "Upgrade fleet here.")
+    return settings
+
+
+def _shard_events(db: Database) -> None:
+    """An id is unique only within a shard. With the id as the key, a record sent twice meets its first copy."""
+    db[EVENTS].create_index([("_id", "hashed")])
+    db.client.admin.command("shardCollection", f"{db.name}.{EVENTS}", key={"_id": "hashed"})
+
+
+def _expire_after(db: Database, collection: str, seconds: int) -> None:
+    if "retention" in db[collection].index_information():
+        db.command("collMod", collection, index={"name": "retention", "expireAfterSeconds": seconds})
+    else:
+        db[collection].create_index("received", name="retention", expireAfterSeconds=seconds)
+
+
+def _create_roles(db: Database) -> None:
+    def on(collections: tuple[str, ...], *actions: str) -> list[dict[str, Any]]:
+        return [{"resource": {"db": db.name, "collection": name}, "actions": list(actions)} for name in collections]
+
+    definitions: dict[str, Document] = {
+        MACHINE_ROLE: {"privileges": on(INSERTED, "insert"), "roles": []},
+        ANALYST_ROLE: {"privileges": [], "roles": ["read"]},
+        # Reading, writing, indexes, users and roles, in this database alone.
+        ADMIN_ROLE: {"privileges": [], "roles": ["dbOwner"]},
+    }
+    try:
+        existing = {role["role"]: role for role in db.command("rolesInfo", 1, showPrivileges=True)["roles"]}
+        for name, definition in definitions.items():
+            if name not in existing:
+                db.command("createRole", name, **definition)
+            elif _rights(existing[name]) != _rights(definition):
+                db.command("updateRole", name, **definition)
+    except OperationFailure as error:
+        raise RolesRefused(
+            f"Could not create the logger's roles: {(error.details or {}).get('errmsg', '')[:120]}",
+            "Use a login that may manage users. On Atlas and its like, set logger.accounts to shared.",
+        ) from error
+
+
+def _rights(role: Document) -> tuple[list[str], list[str]]:
+    privileges = sorted(f"{item['resource'].get('collection')}:{item['actions']}" for item in role["privileges"])
+    return privileges, sorted(item if isinstance(item, str) else item["role"] for item in role["roles"])

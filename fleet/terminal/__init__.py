@@ -1,0 +1,1 @@
+"""What the workstation's and the machine's command lines share."""

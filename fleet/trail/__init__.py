@@ -1,0 +1,1 @@
+"""Reading the records: checking, search, sessions, statistics, audit, replay and export."""

@@ -1,0 +1,60 @@
+"""The trail of a machine that has no logger: what its spool holds, read with the logger's filters."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import cast
+
+from fleet.errors import UsageError
+from fleet.formats.record import Record
+from fleet.machine.installed import read_installed
+from fleet.machine.layout import Layout, layout_for
+from fleet.machine.spool.reader import local_records
+from fleet.store.client.connection import Document
+from fleet.store.reading import BATCH_SIZE
+from fleet.trail.filters import Filter, check_filter, matches
+from fleet.trail.trust import Entry, Judge, Key
+
+
+def local_install() -> Layout:
+    """This user's own install, or else the machine's."""
+    for layout in (layout_for(scope="user"), layout_for()):
+        if layout.installed_file.exists():
+            return layout
+    raise UsageError(
+        "There is no fleet.yaml with a logger here, and fleet is not installed on this machine.",
+        "Pass --config FILE, or run `fleet install --scope user` to keep a local trail.",
+    )
+
+
+def local_matches(layout: Layout, wanted: Filter, seen: set[str] | None = None) -> Iterator[Entry]:
+    """Oldest first, and still unchecked: pass those that will be shown through `checked`.
+
+    Records whose ids are in `seen` are left out, and it gains the ids of the others.
+    """
+    check_filter(wanted)
+    judge, records = _judge(layout, verify=False), local_records(layout)
+    if seen is not None:
+        records = _unseen(records, seen)
+    installed = read_installed(layout)
+    # A record that awaits the signing key has no envelope yet.
+    envelope = {"v": 0, "seq": 0, "machine": installed["machine"], "epoch": "", "host": installed["label"]}
+    while batch := [{**envelope, **record} for record in islice(records, BATCH_SIZE)]:
+        yield from (entry for entry in judge.entries(batch) if matches(wanted, entry))
+
+
+def checked(layout: Layout, entries: list[Entry]) -> list[Entry]:
+    judged = _judge(layout, verify=True).entries([cast(Document, entry.record) for entry in entries])
+    return [after if "sig" in before.record else before for before, after in zip(entries, judged, strict=True)]
+
+
+def _unseen(records: Iterator[Record], seen: set[str]) -> Iterator[Record]:
+    for record in records:
+        if record["_id"] not in seen:
+            seen.add(record["_id"])
+            yield record
+
+
+def _judge(layout: Layout, *, verify: bool) -> Judge:
+    installed = read_installed(layout)
+    key = Key(installed["public_key"], installed["label"] or "this machine")
+    return Judge(None, {installed["machine"]: key}, verify=verify)

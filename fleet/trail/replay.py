@@ -1,0 +1,123 @@
+"""Replaying stored events against the current rules, to see what a change would do before it is enforced."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cache
+from typing import Any
+
+from fleet.agents.cursor.events import EVENTS
+from fleet.agents.cursor.payload import Payload
+from fleet.config.compile import compile_release, policy_groups
+from fleet.config.schema import Config
+from fleet.formats.record import Record
+from fleet.policy.attempt import is_guarded
+from fleet.policy.decide import Policy, decide, load_policy
+from fleet.policy.decision import Decision
+from fleet.policy.examples import likely_caller
+from fleet.policy.redaction.redact import MARK, parse_structure
+from fleet.store.client.connection import Database
+from fleet.store.registry import list_machines
+from fleet.trail.filters import Filter
+from fleet.trail.search import stream_events
+from fleet.trail.timeline import subject_of
+from fleet.trail.trust import PASSING, Entry
+
+MAX_EXAMPLES = 3
+_OUTCOMES = ("deny", "ask", "monitor", "allow")
+_DECIDING_FIELDS = ("command", "text", "input")
+
+
+@dataclass
+class Change:
+    rule: str
+    # Each one of _OUTCOMES. monitor: a rule matched, and the action went ahead.
+    was: str
+    now: str
+    count: int = 0
+    users: set[str] = field(default_factory=set)
+    examples: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Replay:
+    replayed: int = 0
+    # What the rules look at was not captured, was cut, or was redacted.
+    incomplete: int = 0
+    # The record failed its signature check.
+    failing: int = 0
+    changes: list[Change] = field(default_factory=list)
+
+
+def replay(db: Database, config: Config, since: datetime, groups: Sequence[str] = ()) -> Replay:
+    """Each record meets the rules of its machine's groups, or of `groups` if any are given."""
+
+    @cache
+    def policy_for(names: tuple[str, ...]) -> Policy:
+        return load_policy(compile_release(config, names)["policy"])
+
+    machines = {
+        machine.id: (machine.os, tuple(policy_groups(config, groups or machine.groups)))
+        for machine in list_machines(db)
+    }
+    result = Replay()
+    changes: dict[tuple[str, str, str], Change] = {}
+    for record, trust, _ in _guarded_entries(db, since):
+        if trust not in PASSING:
+            result.failing += 1
+            continue
+        os, names = machines.get(record["machine"], ("", tuple(groups)))
+        decision = _decision_on(record, policy_for(names), os)
+        if decision is None:
+            result.incomplete += 1
+            continue
+        result.replayed += 1
+        was = _outcome(record.get("decision", "allow"), "rule" in record)
+        now = _outcome(decision.permission, bool(decision.hits))
+        if was != now:
+            is_stricter = _OUTCOMES.index(now) < _OUTCOMES.index(was)
+            rule = decision.hits[0].rule if is_stricter else record.get("rule", "")
+            _count(changes.setdefault((rule, was, now), Change(rule, was, now)), record)
+    result.changes = sorted(changes.values(), key=lambda change: (_OUTCOMES.index(change.now), -change.count))
+    return result
+
+
+def _guarded_entries(db: Database, since: datetime) -> Iterator[Entry]:
+    for event in filter(is_guarded, EVENTS):
+        for batch in stream_events(db, Filter(since, event=event)):
+            yield from batch
+
+
+def _outcome(permission: str, has_hit: bool) -> str:
+    return "monitor" if permission == "allow" and has_hit else permission
+
+
+def _count(change: Change, record: Record) -> None:
+    change.count += 1
+    change.users.add(record["user"])
+    if len(change.examples) < MAX_EXAMPLES and (subject := subject_of(record)) not in change.examples:
+        change.examples.append(subject)
+
+
+def _decision_on(record: Record, policy: Policy, os: str) -> Decision | None:
+    subject = subject_of(record)
+    is_cut = not record.get("sizes", {}).keys().isdisjoint(_DECIDING_FIELDS)
+    if not subject or is_cut or "broken-json" in record.get("oddities", ()):
+        return None
+    caller = likely_caller(record.get("workspace", ""), record["user"], os)
+    decision = decide(policy, _payload_of(record), caller)
+    # What a rule matched, such as a credential, may be the very text that was redacted.
+    gone = set(record.get("rules", ())) - {hit.rule for hit in decision.hits}
+    return None if MARK in subject and any(rule.id in gone for rule in policy.rules) else decision
+
+
+def _payload_of(record: Record) -> Payload:
+    fields: dict[str, Any] = {"workspace_roots": [record.get("workspace", "")], "cwd": record.get("cwd", "")}
+    content = {"command": record.get("command"), "prompt": record.get("text"), "file_path": record.get("path")}
+    arguments = {name: value for name, value in content.items() if value}
+    if "tool_input" not in EVENTS[record["event"]].fields:
+        return Payload(record["event"], fields | arguments)
+    stored = parse_structure(record.get("input", ""))
+    fields["tool_input"] = arguments | (stored if isinstance(stored, dict) else {})
+    fields |= {"tool_name": record.get("tool", ""), "mcp_server_name": record.get("mcp_server", "")}
+    return Payload(record["event"], fields)

@@ -1,0 +1,47 @@
+"""Inputs for the pure judgement."""
+
+import hashlib
+from datetime import UTC, datetime, timedelta
+
+from fleet.formats.checkin import Health
+from fleet.health.faults import Evidence
+from fleet.health.judge import Known, Profile, judge_fleet
+from fleet.rollout.inventory import Host
+from fleet.store.checkins import CheckIn
+from fleet.store.desired import Desired
+from fleet.store.registry import Machine
+
+NOW = datetime(2027, 1, 4, 12, tzinfo=UTC)
+DAY = timedelta(days=1)
+DESIRED = Desired("all", "r1", {"linux-x86_64": "t1"}, int((NOW - DAY).timestamp()), "admin", False, "", [])
+HEALTHY = {name: kind() for name, kind in Health.__annotations__.items()}
+HEALTHY.update(release="r1", runtime="t1", os="linux", arch="x86_64")
+
+
+def machine(label="dev-01", state="bound", *, key="", since=NOW - 30 * DAY, **facts):
+    own_id = hashlib.sha256((key or label).encode()).hexdigest()[:32]
+    known = Machine(own_id, "", label, label, [], "linux", "x86_64", "", state, state != "unconfirmed", since)
+    return known._replace(**facts)
+
+
+def reporting(known=None, *, ago=timedelta(minutes=1), **health):
+    known = known or machine()
+    said = {**HEALTHY, "host": known.host, "label": known.label, "groups": known.groups, **health}
+    return Evidence(known, CheckIn(NOW - ago, "epoch", said))
+
+
+def known_of(*evidence, desired=(DESIRED,), progress=()):
+    return Known(NOW, evidence, {each.profile: each for each in desired}, progress)
+
+
+def profiles(compiled="r1"):
+    return lambda groups: Profile("contractors", "c1") if "contractors" in groups else Profile("all", compiled)
+
+
+def judged(*evidence, hosts=("dev-01",), compiled="r1", limited=False, **known):
+    inventory = hosts and [host if isinstance(host, Host) else Host(host, []) for host in hosts]
+    return judge_fleet(known_of(*evidence, **known), inventory, profiles(compiled), 7 * DAY, limited=limited)
+
+
+def states(survey):
+    return [(verdict.name, verdict.state) for verdict in survey.machines]

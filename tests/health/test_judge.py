@@ -1,0 +1,177 @@
+from datetime import timedelta
+
+import pytest
+
+from fleet.health.faults import Evidence
+from fleet.health.verdict import FINDINGS, STATES
+from fleet.rollout.inventory import Host
+from fleet.store.checkins import CheckIn
+from fleet.store.desired import Progress
+from tests.health.fleets import DAY, DESIRED, NOW, judged, machine, reporting, states
+
+CLOCK = int(NOW.timestamp())
+DRIFT = {"code": "drift", "cause": "hooks.json is missing"}
+REJECTED = {"code": "cursor-rejects", "cause": "Entry 2 has no command."}
+HALTED = DESIRED._replace(release="r2", halted="2 of 3 hosts failed")
+
+ONE_MACHINE = [
+    (reporting(), "healthy", "", ""),
+    (reporting(ago=6 * DAY), "healthy", "", ""),
+    (reporting(ago=8 * DAY), "silent", "No check-in for 8d.", "fleet machines retire"),
+    (Evidence(machine()), "silent", "no sound check-in", "--live"),
+    (reporting(release="r0"), "outdated", "release r0, not r1", "deploy --pending"),
+    (reporting(runtime="t0"), "outdated", "runtime t0, not t1", "deploy --pending"),
+    (reporting(os="macos", arch="arm64", runtime="never-deployed-target"), "healthy", "", ""),
+    (reporting(problems=[DRIFT]), "drifted", "hooks.json is missing.", "doctor --fix"),
+    (reporting(problems=[REJECTED]), "degraded", "Entry 2 has no command.", "discard hooks.json"),
+    (reporting(problems=[{"code": "from-a-newer-fleet", "cause": "Odd"}]), "degraded", "Odd.", "fleet doctor"),
+    (reporting(backlog=5000, backlog_age_s=30), "healthy", "", ""),
+    (reporting(backlog=5000, backlog_age_s=7200), "degraded", "5,000 records, 2h old", "fleet doctor"),
+    (reporting(dropped=9)._replace(newly_dropped=4), "degraded", "dropped 4 events", "fleet audit"),
+    (reporting(dropped=9), "healthy", "", ""),
+    (reporting(rejected=1)._replace(newly_rejected=1), "degraded", "refused 1 record ", "fleet audit"),
+    (reporting(clock_skew_s=-20), "healthy", "", ""),
+    (reporting(clock_skew_s=-3600), "degraded", "1h behind", "network time"),
+    (reporting(clock_skew_s=2**62), "degraded", "ahead of", "network time"),
+    (reporting(paused_until=CLOCK + 1800), "paused", "another 30m", "ends by itself"),
+    (reporting(paused_until=CLOCK - 1), "healthy", "", ""),
+    (reporting(paused_until=CLOCK + 100, clock_skew_s=200), "healthy", "", ""),
+    (reporting(paused_until=CLOCK - 100, clock_skew_s=-200), "paused", "another 1m 40s", "ends by itself"),
+    (reporting()._replace(clones=["a", "b"]), "cloned", "a, b", "disk images"),
+    (Evidence(machine(), CheckIn(NOW, "epoch", None)), "degraded", "cannot read", "Upgrade"),
+    (reporting(machine(state="unconfirmed")), "unconfirmed", "registered itself", "machines approve"),
+    (reporting(machine(state="revoked")), "revoked", "revoked", "uninstall --force"),
+    (reporting(machine(state="retired"), ago=99 * DAY), "retired", "Retired on 2026-12-05", "machines approve"),
+    (reporting(machine(state="uninstalled")), "not-installed", "Uninstalled on 2026-12-05", "fleet deploy"),
+    (reporting()._replace(uninstalled=NOW - timedelta(seconds=65)), "not-installed", "machine itself", "retire"),
+    (reporting()._replace(uninstalled=NOW - DAY), "healthy", "", ""),
+    (reporting(machine("DEV-01")), "healthy", "", ""),
+]
+
+
+@pytest.mark.parametrize(("evidence", "state", "cause", "fix"), ONE_MACHINE)
+def test_one_state_with_its_cause_and_fix(evidence, state, cause, fix):
+    [verdict] = judged(evidence).machines
+    assert verdict.state == state
+    assert cause in verdict.cause
+    assert fix in verdict.fix
+    assert bool(verdict.cause) == bool(verdict.fix) == (state != "healthy")
+
+
+def test_every_finding_has_its_place_in_the_order():
+    assert set(STATES) == {*FINDINGS, "healthy", "retired"} - {"halted"}
+
+
+def test_the_worst_fault_gives_the_state_and_a_tolerated_one_hides_no_other():
+    survey = judged(reporting(release="r0", problems=[DRIFT], paused_until=CLOCK + 60))
+    assert [fault.state for fault in survey.machines[0].faults] == ["drifted", "paused", "outdated"]
+    assert survey.fails(["outdated"])
+    assert not survey.fails(["silent"])
+
+
+def test_a_laptop_on_holiday_is_only_silent():
+    survey = judged(reporting(ago=20 * DAY, release="r0", problems=[DRIFT]))
+    assert not survey.fails(set(FINDINGS) - {"silent"})
+
+
+def test_a_host_that_no_deploy_reached_says_why():
+    progress = [Progress("dev-01", "all", "r1", "unreachable", "Connection timed out", at=NOW)]
+    [verdict] = judged(progress=progress).machines
+    assert (verdict.state, verdict.cause) == (
+        "not-installed",
+        "The last deploy left it unreachable: Connection timed out.",
+    )
+
+
+SEVERAL_KEYS = {
+    "a key that claims a deployed host's name does not speak for it": (
+        [reporting(ago=9 * DAY), reporting(machine(state="unconfirmed", key="other"))],
+        [("dev-01", "unconfirmed"), ("dev-01", "silent")],
+    ),
+    "retiring such a key does not retire a host": (
+        [reporting(machine(state="retired", confirmed=False))],
+        [("dev-01", "not-installed")],
+    ),
+    "a reinstall leaves its old key behind": (
+        [
+            reporting(machine(state="replaced", key="old")),
+            reporting(machine(state="revoked", key="older")),
+            reporting(),
+        ],
+        [("dev-01", "healthy")],
+    ),
+    "a deployed machine that left the inventory": (
+        [reporting(), reporting(machine("deployed"))],
+        [("deployed", "unlisted"), ("dev-01", "healthy")],
+    ),
+    "an MDM's machines need no inventory": (
+        [reporting(), reporting(machine("mac-1")), reporting(machine("mac-2", "unconfirmed"))],
+        [("mac-2", "unconfirmed"), ("dev-01", "healthy"), ("mac-1", "healthy")],
+    ),
+    "keys that are gone for good are not listed": (
+        [reporting(), reporting(machine("a", "uninstalled")), reporting(machine("b", "revoked"))],
+        [("dev-01", "healthy")],
+    ),
+}
+
+
+@pytest.mark.parametrize(("evidence", "expected"), SEVERAL_KEYS.values(), ids=SEVERAL_KEYS)
+def test_keys_are_matched_to_hosts(evidence, expected):
+    assert states(judged(*evidence, progress=[Progress("deployed", "all", "r1", "changed")])) == expected
+
+
+def test_a_limit_leaves_out_all_else():
+    assert states(judged(reporting(), reporting(machine("dev-02")), limited=True)) == [("dev-01", "healthy")]
+
+
+def test_without_an_inventory_the_registry_stands_in():
+    survey = judged(reporting(), reporting(machine("dev-02"), release="r0"), Evidence(machine("dev-03")), hosts=None)
+    assert states(survey) == [("dev-02", "outdated"), ("dev-03", "silent"), ("dev-01", "healthy")]
+
+
+def test_the_inventory_gives_a_host_its_profile_whatever_the_machine_says():
+    [verdict] = judged(reporting(groups=[]), hosts=[Host("dev-01", ["contractors"])]).machines
+    assert (verdict.state, verdict.profile, verdict.desired) == ("outdated", "contractors", "c1")
+
+
+def test_the_desired_state_decides_and_not_an_edit_of_the_file():
+    survey = judged(reporting(), compiled="r2")
+    assert states(survey) == [("dev-01", "healthy")]
+    assert "fleet.yaml differs" in survey.notices[0]
+
+
+@pytest.mark.parametrize(
+    ("desired", "state"),
+    [([], "healthy"), ([DESIRED], "healthy"), ([DESIRED._replace(rolled_back=True)], "outdated")],
+)
+def test_a_package_may_be_ahead_of_a_deploy_but_not_of_a_rollback(desired, state):
+    survey = judged(reporting(release="r2", runtime="t2"), hosts=[], compiled="r2", desired=desired)
+    assert states(survey) == [("dev-01", state)]
+
+
+def test_a_halted_rollout_is_a_finding_and_changes_the_fix():
+    survey = judged(reporting(), desired=[HALTED], compiled="r2")
+    assert survey.fails(["halted"])
+    assert survey.machines[0].halted
+    assert "fleet rollback" in survey.machines[0].fix
+    assert "--pending" not in survey.machines[0].fix
+
+
+def test_progress_counts_the_machines_that_are_expected():
+    fleet = [reporting(), reporting(machine("b"), runtime="t0"), reporting(machine("c", "retired"))]
+    [rollout] = judged(*fleet, hosts=["dev-01", "b", "c", "d"]).rollouts
+    assert (rollout.current, rollout.machines) == (1, 3)
+
+
+def test_pending_hosts_are_those_that_a_deploy_could_help():
+    fleet = [reporting(), reporting(machine("old"), release="r0"), reporting(machine("outside"), release="r0")]
+    fleet += [reporting(machine("gone", "retired")), reporting(machine("stolen", "revoked"))]
+    assert judged(*fleet, hosts=["dev-01", "old", "gone", "stolen", "new"]).pending_hosts() == ["new", "old"]
+
+
+def test_notices_tell_of_sleepers_and_of_retired_machines_that_are_back():
+    fleet = [reporting(ago=timedelta(hours=3)), reporting(machine("back", "retired"))]
+    fleet.append(reporting(machine("just-retired", "retired", since=NOW)))
+    asleep, back = judged(*fleet).notices
+    assert asleep.startswith("Asleep or offline") and "1 machine" in asleep
+    assert back.startswith("Retired, but still reporting: 1 machine.")

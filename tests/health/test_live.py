@@ -1,0 +1,52 @@
+import pytest
+
+from fleet.health.live import judge_live
+from fleet.rollout.inventory import Host
+from fleet.rollout.results import HostResult
+from tests.health.fleets import DAY, known_of, machine, profiles, reporting, states
+
+
+def answering(*checks, key="dev-01", **facts):
+    facts = {"id": machine(key).id, "os": "linux", "arch": "x86_64", "release": "r1", "runtime": "t1", **facts}
+    listed = [{"name": name, "state": state, "detail": f"About {name}.", "fix": "Mend it."} for name, state in checks]
+    return HostResult("", "unchanged", answer={"machine": facts, "checks": listed})
+
+
+def asked(known, **results):
+    return judge_live(known, [(Host(name.replace("_", "-"), []), each) for name, each in results.items()], profiles())
+
+
+ASLEEP = HostResult("", "unreachable", "Connection timed out")
+ANSWERS = [
+    (answering(("files", "ok"), ("boot", "note")), "healthy", ""),
+    (answering(release="r0"), "outdated", "release r0"),
+    (answering(("service", "fail"), ("hooks.json", "fail")), "drifted", "About hooks.json. About service."),
+    (answering(("logger", "fail")), "degraded", "About logger."),
+    (answering(("pause", "note")), "paused", "About pause."),
+    (answering(key="reinstalled"), "unconfirmed", "does not know its key"),
+    (ASLEEP, "unreachable", "Connection timed out."),
+    (HostResult("", "failed", "The sudo password is wrong."), "unreachable", "sudo"),
+    (HostResult("", "failed", "The installer gave no answer", answer={"changes": []}), "drifted", "no answer"),
+    (HostResult("", "unchanged", target="linux-x86_64"), "not-installed", "not installed"),
+]
+
+
+@pytest.mark.parametrize(("result", "state", "cause"), ANSWERS)
+def test_the_answer_decides_and_not_an_old_check_in(result, state, cause):
+    [verdict] = asked(known_of(reporting(ago=30 * DAY, release="r0")), dev_01=result).machines
+    assert (verdict.state, cause in verdict.cause, bool(verdict.fix)) == (state, True, state != "healthy")
+
+
+@pytest.mark.parametrize(("state", "result"), [("retired", ASLEEP), ("revoked", answering())])
+def test_the_registry_still_counts(state, result):
+    assert states(asked(known_of(reporting(machine(state=state))), dev_01=result)) == [("dev-01", state)]
+
+
+def test_two_hosts_with_one_key_are_clones():
+    survey = asked(known_of(reporting()), dev_01=answering(), dev_02=answering())
+    assert states(survey) == [("dev-01", "cloned"), ("dev-02", "cloned")]
+
+
+def test_without_the_logger_the_file_says_what_should_run():
+    survey = asked(None, dev_01=answering(), dev_02=answering(key="dev-02", release="r0"))
+    assert states(survey) == [("dev-02", "outdated"), ("dev-01", "healthy")]

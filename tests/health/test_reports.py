@@ -1,0 +1,52 @@
+from xml.etree import ElementTree
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from fleet.health.reports import as_json, as_junit, as_prometheus
+from tests.health.fleets import DAY, DESIRED, NOW, judged, machine, reporting
+
+ODD_NAME = 'é"}\\ 1\n</testcase>\x00\uffff'
+SHOWN = 'é"}\\ 1\\n</testcase>\\x00\\uffff'
+FAIL_ON = ["unconfirmed", "halted"]
+SURVEY = judged(
+    reporting(backlog=7),
+    reporting(machine("away"), ago=9 * DAY),
+    reporting(machine(ODD_NAME, "unconfirmed")),
+    hosts=["dev-01", "away"],
+    desired=[DESIRED._replace(halted="The canary failed.")],
+)
+
+
+def test_json_has_every_host():
+    report = as_json(SURVEY, FAIL_ON)
+    assert [(host["name"], host["state"], host["fails"]) for host in report["hosts"]] == [
+        (ODD_NAME, "unconfirmed", True),
+        ("away", "silent", False),
+        ("dev-01", "healthy", False),
+    ]
+    assert (report["ok"], report["summary"]["silent"], report["summary"]["drifted"]) == (False, 1, 0)
+    assert report["hosts"][2]["seen"] == "2027-01-04T11:59:00+00:00"
+
+
+def test_junit_fails_what_counts_and_skips_what_is_tolerated():
+    [suite] = ElementTree.fromstring(as_junit(SURVEY, FAIL_ON))
+    assert [suite.get(name) for name in ("tests", "failures", "skipped")] == ["4", "2", "1"]
+    assert [(case.get("name").partition(" (")[0], [child.tag for child in case]) for case in suite] == [
+        ("all", ["failure"]),
+        (SHOWN, ["failure"]),
+        ("away", ["skipped"]),
+        ("dev-01", []),
+    ]
+
+
+def test_prometheus_reads_what_we_write():
+    families = text_string_to_metric_families(as_prometheus(SURVEY, FAIL_ON))
+    samples = {family.name.removeprefix("cursor_fleet_"): family.samples for family in families}
+    assert {(each.labels["host"], each.labels["state"]) for each in samples["machine_state"]} == {
+        (SHOWN, "unconfirmed"),
+        ("away", "silent"),
+        ("dev-01", "healthy"),
+    }
+    assert [samples[name][0].value for name in ("verify_ok", "rollout_halted")] == [0, 1]
+    assert samples["machine_last_seen_timestamp_seconds"][1].value == (NOW - 9 * DAY).timestamp()
+    assert samples["machine_backlog_records"][2].value == 7

@@ -1,0 +1,93 @@
+import json
+import sys
+
+import pytest
+
+from fleet.agents.cursor.events import EVENTS
+from fleet.agents.cursor.hooksfile import faults
+from fleet.agents.cursor.replies import reply_for
+from tests.support.sandbox import eventually
+
+PUSH, DESTROY = "git push --force", "terraform destroy"
+OWN_RULES = "version: 1\nfail_closed: true\nrules: [{id: keep, shell: {program: terraform, args: [destroy]}}]"
+THEIRS = {"version": 1, "hooks": {"stop": [{"command": "./theirs"}]}}
+
+
+def test_a_project_is_fit_to_commit_and_never_blocks_a_colleague_without_fleet(equipped):
+    root = equipped.repository(**{".cursor/hooks.json": json.dumps(THEIRS), "fleet.yaml": OWN_RULES})
+    equipped.fleet(root, "install", "--scope", "project")
+    assert "Nothing to change" in equipped.fleet(root, "install", "--scope", "project")
+    equipped.git(root, "add", ".")
+    equipped.git(root, "commit", "-qm", "Hooks")
+    equipped.git(equipped.home, "-c", "core.autocrlf=true", "clone", "-q", str(root), "colleague")
+    clone = equipped.home / "colleague"
+    hooks = clone / ".cursor/hooks.json"
+    text = "".join(file.read_text() for file in (clone / ".cursor").rglob("*.*"))
+    assert not [word for word in (equipped.home.name, sys.prefix, "failClosed") if word in text]
+    assert faults(hooks.read_bytes()) == []
+    for event in json.loads(hooks.read_bytes())["hooks"]:
+        assert equipped.replies(clone, [hooks], event, command=DESTROY) == [reply_for(event)]
+
+    equipped.fleet(root, "uninstall", "--local", "--scope", "project")
+    assert json.loads((root / ".cursor/hooks.json").read_bytes()) == THEIRS
+    assert not (root / ".cursor/fleet").exists()
+
+
+@pytest.mark.programs("zsh", "fish")
+def test_each_level_enforces_its_rules_and_an_action_is_logged_once(dev, pwsh):
+    root = dev.repository(**{"fleet.yaml": OWN_RULES})
+    project, user = root / ".cursor/hooks.json", dev.machine.layout.hooks_file
+    dev.fleet(root, "install", "--scope", "project")
+    assert not user.exists()
+    for shell in ("bash", "zsh", "fish"):
+        assert dev.permissions(root, [project], DESTROY, shell=(shell, "-c")) == ["deny"]
+    assert dev.permissions(root, [project], "ls") == ["allow"]
+    alone = [("ls", "allow"), *[(DESTROY, "deny")] * 3]
+    eventually(lambda: dev.trail() == alone)
+
+    dev.fleet(dev.home, "install", "--scope", "user")
+    dev.fleet(root, "generate", "--scope", "plugin", "--out", dev.home / "plugin")
+    dev.fleet(root, "generate", "--scope", "team", "--out", dev.home / "team")
+    dev.variables["CURSOR_PLUGIN_ROOT"] = "../plugin"
+    levels = [dev.home / "team/linux/hooks.json", project, dev.home / "plugin/hooks/hooks.json", user]
+    assert dev.permissions(root, levels, PUSH) == ["allow", "allow", "allow", "deny"]
+    assert dev.permissions(root, levels, PUSH) == ["allow", "allow", "allow", "deny"]
+    assert dev.permissions(root, levels[:3], DESTROY) == ["deny"] * 3
+    (root / ".cursor/fleet/rules.json").write_text('{"format": 1, "mode": "enforce", "rules": [{"id": 1}]}')
+    assert dev.permissions(root, [project, user], "pwd") == ["allow", "allow"]
+    eventually(lambda: dev.trail() == sorted([*alone, ("pwd", "allow"), *[(PUSH, "deny")] * 2]))
+
+
+@pytest.mark.programs("zsh")
+def test_team_entries_allow_on_a_machine_without_fleet(dev, pwsh):
+    teams = json.loads(dev.fleet(dev.home, "generate", "--scope", "team"))
+    assert all(EVENTS[event].enforces for team in teams.values() for event in team["hooks"])
+    for event, [entry] in teams["macos"]["hooks"].items():
+        heredoc = f"{entry['command']} <<'END'\n{{}}\nEND"
+        assert json.loads(dev.run(dev.home, "zsh", "-c", heredoc).stdout) == reply_for(event)
+    [entry] = teams["windows"]["hooks"]["beforeShellExecution"]
+    printed = dev.run(dev.home, pwsh, "-NoProfile", "-c", f"'{{}}' | & {{ $input | {entry['command']} }}").stdout
+    assert json.loads(printed) == {"permission": "allow"}
+
+
+def test_the_windows_team_entry_hands_the_payload_to_the_hook(dev, pwsh):
+    current = dev.machine.layout.current
+    current.mkdir(parents=True)
+    (current / "hook.py").touch()
+    # It stands in for python.exe, and shows what it was given.
+    (current / "python.exe").write_text('#!/bin/sh\necho "$1 $2 $4 $5 $(cat)"')
+    (current / "python.exe").chmod(0o755)
+    hooks = json.loads(dev.fleet(dev.home, "generate", "--scope", "team", "--os", "windows"))["hooks"]
+    script = f"'payload' | & {{ $input | {hooks['preToolUse'][0]['command']} }}"
+    assert dev.run(dev.home, pwsh, "-NoProfile", "-c", script).stdout == "-I -S preToolUse team payload\n"
+
+
+@pytest.mark.parametrize("link", [".cursor", ".cursor/hooks.json", ".cursor/fleet"])
+def test_no_link_is_followed_out_of_the_repository(equipped, link):
+    root, outside = equipped.repository(), equipped.home / "outside"
+    outside.mkdir()
+    (root / link).parent.mkdir(exist_ok=True)
+    (root / link).symlink_to(outside / "hooks.json" if link.endswith("json") else outside)
+    assert "behind a link" in equipped.fleet(root, "install", "--scope", "project", status=1)
+    assert "behind a link" in equipped.fleet(root, "install", "--scope", "project", "--auto")
+    assert list(outside.iterdir()) == []

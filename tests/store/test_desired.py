@@ -1,0 +1,63 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from fleet.errors import FleetError
+from fleet.store import desired
+
+LINUX = {"linux-x86_64": "t1"}
+
+
+def choose(db, release, runtimes=LINUX):
+    return desired.set_desired(db, "all", {"id": release, "rules": [{"$a.b": 1}]}, runtimes)
+
+
+def test_choosing_the_same_again_changes_nothing(logger_db):
+    first = choose(logger_db, "a")
+    assert choose(logger_db, "a") == first == desired.read_desired(logger_db)["all"]
+    assert first.set_by == "admin"
+    assert desired.stored_release(logger_db, "a") == {"id": "a", "rules": [{"$a.b": 1}]}
+
+
+def test_a_new_target_is_no_new_version_but_a_new_runtime_is(logger_db):
+    choose(logger_db, "a")
+    both = choose(logger_db, "a", {"macos-arm64": "m1"})
+    assert (both.runtimes, both.history) == ({**LINUX, "macos-arm64": "m1"}, [])
+    assert choose(logger_db, "a", {"linux-x86_64": "t2"}).history == [desired.Version("a", both.runtimes, both.deploy)]
+
+
+def test_rollbacks_go_back_and_never_forward(logger_db):
+    issued = [choose(logger_db, release).issued for release in "abc"]
+    back = [desired.roll_back(logger_db, "all") for _ in range(2)]
+    assert [(step.release, step.rolled_back) for step in back] == [("b", True), ("a", True)]
+    issued += [step.issued for step in back]
+    assert issued == sorted(set(issued))
+    with pytest.raises(FleetError, match="no earlier release"):
+        desired.roll_back(logger_db, "all")
+
+
+def test_a_halted_release_is_never_returned_to(logger_db):
+    choose(logger_db, "good")
+    choose(logger_db, "bad")
+    desired.halt(logger_db, "all", "good", "not the current one")
+    assert desired.read_desired(logger_db)["all"].halted == ""
+    desired.halt(logger_db, "all", "bad", "the canary failed")
+    assert desired.read_desired(logger_db)["all"].halted == "the canary failed"
+    assert choose(logger_db, "fixed").halted == ""
+    assert desired.roll_back(logger_db, "all").release == "good"
+
+
+def test_admins_who_choose_at_once_lose_no_choice(logger_db):
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda release: choose(logger_db, release), "abcdef"))
+    last = desired.read_desired(logger_db)["all"]
+    assert sorted([last.release, *(version.release for version in last.history)]) == list("abcdef")
+
+
+def test_progress_keeps_each_hosts_last_word(logger_db):
+    desired.set_progress(logger_db, [])
+    for state in ("pending", "changed"):
+        desired.set_progress(logger_db, [desired.Progress("web-1", "all", "a", state)])
+    assert [(host.host, host.state, bool(host.at)) for host in desired.read_progress(logger_db)] == [
+        ("web-1", "changed", True)
+    ]

@@ -1,0 +1,134 @@
+"""Against OpenTelemetry's own protobuf definitions, and an HTTP server that stands in for a collector."""
+
+import gzip
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from google.protobuf import json_format
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+from opentelemetry.proto.logs.v1.logs_pb2 import SEVERITY_NUMBER_ERROR, SEVERITY_NUMBER_WARN
+
+from fleet.errors import FleetError, UsageError
+from fleet.store.client.ingest import deliver
+from fleet.trail import otlp
+from fleet.trail.filters import Filter
+from fleet.trail.search import stream_events
+from fleet.trail.trust import Entry
+from tests.support.junk import insert_junk
+from tests.support.programs import run_fleet_here
+from tests.support.trail import TrailMachine
+
+
+def logs_in(request):
+    (resource,) = json_format.Parse(request, ExportLogsServiceRequest()).resource_logs
+    return list(resource.scope_logs[0].log_records)
+
+
+def requests_for(db, **options):
+    return [request for batch in stream_events(db, Filter(), **options) for request in otlp.otlp_requests(batch)]
+
+
+class Collector(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = gzip.decompress(self.rfile.read(int(self.headers["Content-Length"])))
+        status, answer = self.server.answers.pop(0) if self.server.answers else (200, b"{}")
+        self.server.seen.append((self.path, self.headers["Authorization"], body))
+        self.send_response(status)
+        self.send_header("Retry-After", "0")
+        self.send_header("Location", "/elsewhere")
+        self.end_headers()
+        self.wfile.write(answer)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def collector():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Collector) as server:
+        server.answers, server.seen, server.url = [], [], f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.shutdown()
+
+
+def test_a_record_becomes_a_valid_log_record(logger_db):
+    fields = {"tool": "Shell", "command": "git push -f", "decision": "deny", "rules": ["push"], "exit_code": -1}
+    record = TrailMachine(logger_db).log(**fields, tokens={"input": 2**40})
+    (log,) = logs_in(*requests_for(logger_db))
+    attributes = {attribute.key: attribute.value for attribute in log.attributes}
+    assert (log.time_unix_nano, log.severity_number) == (record["time"] * 10**6, SEVERITY_NUMBER_WARN)
+    assert (log.event_name, log.body.string_value) == ("cursor.beforeShellExecution", "git push -f")
+    assert attributes["log.record.uid"].string_value == record["_id"]
+    assert (attributes["host.name"].string_value, attributes["fleet.trust"].string_value) == ("laptop-1", "sound")
+    assert attributes["process.exit.code"].int_value == -1
+    assert attributes["fleet.rules"].array_value.values[0].string_value == "push"
+    assert attributes["fleet.tokens"].kvlist_value.values[0].value.int_value == 2**40
+
+
+def test_no_name_or_text_is_taken_for_a_part_of_the_template():
+    text = '%b %d ATTRIBUTES",\n  "'
+    record = {"_id": "1", "event": "stop", "time": 1, "text": text, "rules": [text, text], text: text}
+    (log,) = logs_in(*otlp.otlp_requests([Entry(record, "sound", text)]))
+    attributes = {attribute.key: attribute.value for attribute in log.attributes}
+    assert (
+        log.body.string_value
+        == attributes[f"fleet.{text}"].string_value
+        == attributes["host.name"].string_value
+        == text
+    )
+    assert [value.string_value for value in attributes["fleet.rules"].array_value.values] == [text, text]
+
+
+@pytest.mark.parametrize("verify", [True, False])
+def test_junk_cannot_spoil_a_request(logger_db, logger_address, verify):
+    junk = insert_junk(logger_db, logger_address, TrailMachine(logger_db))
+    logs = [log for request in requests_for(logger_db, verify=verify) for log in logs_in(request)]
+    assert len(logs) == junk
+    assert all(len({attribute.key for attribute in log.attributes}) == len(log.attributes) for log in logs)
+    assert all(log.severity_number == SEVERITY_NUMBER_ERROR for log in logs) == verify
+
+
+def test_requests_are_bounded(logger_db):
+    laptop = TrailMachine(logger_db)
+    deliver(logger_db, [laptop.seal(output="x" * 16_000) for _ in range(200)])
+    requests = requests_for(logger_db)
+    assert max(map(len, requests)) < 1.01 * otlp.REQUEST_BYTES
+    assert sum(len(logs_in(request)) for request in requests) == 200
+
+
+def test_what_the_collector_did_not_take_is_sent_by_the_next_run(logger_db, logger_project, collector):
+    TrailMachine(logger_db).log()
+    logger_project["env"]["OTEL_EXPORTER_OTLP_HEADERS"] = "Authorization=Bearer%20abc"
+    collector.answers += [(401, b""), (503, b"")]
+    runs = [run_fleet_here("events", "--otlp", collector.url, "--position", "siem", **logger_project) for _ in range(3)]
+    assert [(run.returncode, run.stderr.splitlines()[0]) for run in runs] == [
+        (1, "Error: The collector did not take the records: it answered 401."),
+        (0, "Sent 1 record."),
+        (0, "Sent 0 records."),
+    ]
+    assert [(path, token, len(logs_in(body))) for path, token, body in collector.seen] == [
+        ("/v1/logs", "Bearer abc", 1)
+    ] * 3
+
+
+@pytest.mark.parametrize("answer", [(302, b""), (200, b"<html>Sign in</html>")])
+def test_a_redirect_or_a_login_page_is_no_delivery(collector, answer):
+    collector.answers.append(answer)
+    with pytest.raises(FleetError):
+        otlp.send(otlp.collector_at(collector.url), b"{}")
+    assert len(collector.seen) == 1
+
+
+def test_a_partial_success_is_told(collector):
+    collector.answers.append((200, b'{"partialSuccess": {"rejectedLogRecords": "2", "errorMessage": "too old"}}'))
+    assert otlp.send(otlp.collector_at(collector.url), b"{}") == "The collector rejected 2 of the records: too old"
+
+
+@pytest.mark.parametrize(
+    "url", ["http://siem.example.com", "https://a:b@siem.example.com", "file:///x", "siem", "https://h:x"]
+)
+def test_an_unsafe_url_is_refused_before_anything_is_sent(url):
+    with pytest.raises(UsageError):
+        otlp.collector_at(url)

@@ -1,0 +1,149 @@
+import time
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from fleet.errors import FleetError, UsageError
+from fleet.trail.filters import Filter
+from fleet.trail.sessions import active_sessions, list_sessions, read_timeline
+from fleet.trail.stats import gather_stats
+from fleet.trail.timeline import steps_of
+from fleet.trail.trust import Entry
+from tests.support.trail import TrailMachine
+
+
+def shell(event, command="ls", **fields):
+    return {"event": event, "tool": "Shell", "command": command, **fields}
+
+
+def write(event, path, **fields):
+    return {"event": event, "tool": "Write", "path": path, **fields}
+
+
+def mcp(event, arguments):
+    return {"event": event, "tool": "MCP:find", "input": arguments}
+
+
+BEFORE, AFTER, PRE, POST = "beforeShellExecution", "afterShellExecution", "preToolUse", "postToolUse"
+
+
+@pytest.mark.parametrize(
+    ("records", "expected"),
+    [
+        ([shell(BEFORE), shell(POST, tool_use_id="1")], [[0, 1]]),
+        ([shell(PRE, tool_use_id="1"), shell(BEFORE), shell(POST, tool_use_id="1"), shell(AFTER)], [[0, 1, 2, 3]]),
+        ([shell(BEFORE), shell(POST), shell(BEFORE), shell(POST)], [[0, 1], [2, 3]]),
+        ([shell(BEFORE), shell(BEFORE)], [[0], [1]]),
+        ([shell(BEFORE, "a"), shell(BEFORE, "b"), shell(POST, "a"), shell(POST, "b")], [[0, 2], [1, 3]]),
+        ([shell(BEFORE, decision="ask"), shell(BEFORE, decision="ask"), shell(POST)], [[0], [1, 2]]),
+        ([shell(BEFORE, decision="deny"), shell("postToolUseFailure")], [[0, 1]]),
+        ([shell(BEFORE, decision="deny"), shell(POST)], [[0], [1]]),
+        ([shell(BEFORE, generation="1"), shell(POST, generation="2")], [[0], [1]]),
+        ([shell(BEFORE), shell(POST, machine="other")], [[0], [1]]),
+        ([write(PRE, "src/a.py"), write(PRE, "/w/aa.py"), write("afterFileEdit", "/w/src/a.py")], [[0, 2], [1]]),
+        ([write(PRE, "a.py"), write("afterFileEdit", "/w/aa.py")], [[0], [1]]),
+        (
+            [mcp("beforeMCPExecution", "1"), mcp("beforeMCPExecution", "2"), mcp(POST, "1"), mcp(POST, " 2")],
+            [[0, 2], [1, 3]],
+        ),
+        (
+            [
+                {"event": PRE, "tool": "Task"},
+                {"event": "subagentStart", "subagent_type": "explore"},
+                {"event": "subagentStart", "subagent_type": "shell"},
+                {"event": "subagentStop", "subagent_type": "explore"},
+            ],
+            [[0, 1, 3], [2]],
+        ),
+    ],
+)
+def test_one_action_is_one_step(records, expected):
+    entries = [
+        Entry({"machine": "m", "user": "u", "seq": n, **fields}, "sound", "m") for n, fields in enumerate(records)
+    ]
+    assert [[entry.record["seq"] for entry in step.entries] for step in steps_of(entries)] == expected
+
+
+@pytest.fixture
+def laptop(logger_db):
+    machine = TrailMachine(logger_db)
+    common = {"conversation": "abc-1", "workspace": "/w/api", "model": "gpt", "user": "ann"}
+    hit = {"rule": "push", "rules": ["push", "also"]}
+    for fields in (
+        {"event": "beforeSubmitPrompt", "text": "Fix it"},
+        shell(BEFORE, "pytest"),
+        shell(POST, "pytest", exit_code=1),
+        write(PRE, "/w/api/a.py"),
+        write("afterFileEdit", "/w/api/a.py"),
+        shell(BEFORE, "git push -f", decision="deny", **hit),
+        {"event": "subagentStart", "subagent_type": "explore", "conversation": "abc-2", "parent_conversation": "abc-1"},
+        {"event": "stop", "status": "aborted", "tokens": {"input": 100, "output": 7}},
+        {"event": "afterAgentResponse", "tokens": {"input": 100, "output": 7}},
+        {"event": "sessionEnd", "status": "window_close"},
+    ):
+        machine.log(**{**common, **fields})
+    machine.log(**shell(BEFORE, conversation="old", user="bob", rule="also", rules=["also"]), ago=timedelta(days=2))
+    return machine
+
+
+def test_sessions_have_counts_and_endings(logger_db, laptop):
+    first, child, old = list_sessions(logger_db, Filter())
+    assert (first.id, first.user, first.machine, first.project, first.title) == (
+        "abc-1",
+        "ann",
+        "laptop-1",
+        "api",
+        "Fix it",
+    )
+    assert (first.prompts, first.commands, first.edits, first.subagents, first.blocks) == (1, 2, 1, 1, 1)
+    assert (first.ended, child.ended, old.ended, child.parent) == ("aborted", "running", "unfinished", "abc-1")
+    assert [session.id for session in list_sessions(logger_db, Filter(decision="deny"))] == ["abc-1"]
+    assert [(session.id, step.kind) for session, step in active_sessions(logger_db)] == [
+        ("abc-1", "end"),
+        ("abc-2", "subagent"),
+    ]
+
+
+def test_an_altered_record_is_marked_and_changes_no_other_step(logger_db, laptop):
+    logger_db.events.update_one({"exit_code": 1}, {"$set": {"exit_code": 0}})
+    steps = [step for step in read_timeline(logger_db, "abc-1").steps if step.subject == "pytest"]
+    assert [(step.trust, step.field("exit_code")) for step in steps] == [("sound", None), ("bad-signature", 0)]
+
+
+def test_a_conversation_is_found_by_the_start_of_its_id(logger_db, laptop):
+    assert read_timeline(logger_db, "o").session.id == "old"
+    with pytest.raises(UsageError, match="Several"):
+        read_timeline(logger_db, "abc")
+    with pytest.raises(FleetError, match="no conversation"):
+        read_timeline(logger_db, ".*")
+
+
+def test_stats_count_actions_and_tokens_once(logger_db, laptop):
+    stats = gather_stats(logger_db, Filter())
+    total = stats.total
+    assert (total.records, total.sessions, total.prompts, total.commands, total.edits) == (11, 3, 1, 3, 1)
+    assert (total.denied, total.monitored, total.input_tokens, total.output_tokens) == (1, 1, 100, 7)
+    assert [(row.name, row.records) for row in stats.by_user] == [("ann", 10), ("bob", 1)]
+    assert [row.name for row in stats.by_project] == ["api", ""]
+    assert [(row.name, row.input_tokens) for row in stats.by_model] == [("gpt", 100), ("", 0)]
+    assert [(row.name, row.records, row.denied, row.monitored) for row in stats.by_rule] == [
+        ("push", 1, 1, 0),
+        ("also", 2, 0, 1),
+    ]
+    assert sum(row.records for row in stats.by_time) == 11
+    assert len(gather_stats(logger_db, Filter(), top=1).by_user) == 1
+
+
+def test_days_follow_local_midnight_across_a_change_of_clocks(logger_db, monkeypatch):
+    laptop = TrailMachine(logger_db)
+    for moment in ("2026-03-28T22:59Z", "2026-03-28T23:00Z", "2026-03-29T21:59Z", "2026-03-29T22:00Z"):
+        laptop.log(time_ms=int(datetime.fromisoformat(moment).timestamp() * 1000))
+    window = Filter(datetime(2026, 3, 28, 12, tzinfo=UTC), datetime(2026, 3, 31, 12, tzinfo=UTC))
+    try:
+        with monkeypatch.context() as zone:
+            zone.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
+            time.tzset()
+            days = gather_stats(logger_db, window).by_time
+    finally:
+        time.tzset()
+    assert [(day.name[5:], day.records) for day in days] == [("03-28", 1), ("03-29", 2), ("03-30", 1), ("03-31", 0)]
