@@ -1,3 +1,3 @@
-from fleet.cli.main import main
+from fleet.cli.main import run_and_exit
 
-main()
+run_and_exit()

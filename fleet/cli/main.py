@@ -1,8 +1,11 @@
 """The `fleet` command. Only the module of the command that was asked for is imported."""
 
+import atexit
 import importlib
+import os
 import sys
 from collections.abc import Collection
+from contextlib import suppress
 
 import typer
 
@@ -64,5 +67,20 @@ def build_app(loaded: Collection[str]) -> typer.Typer:
     return app
 
 
-def main(arguments: list[str] | None = None) -> None:
-    run_app(build_app, sys.argv[1:] if arguments is None else arguments)
+def main(arguments: list[str]) -> None:
+    run_app(build_app, arguments)
+
+
+def run_and_exit() -> None:
+    """The entry point of the process.
+
+    It skips Python's shutdown, in which pymongo waits half a second for the sleeping threads of closed clients.
+    """
+    try:
+        main(sys.argv[1:])
+    except SystemExit as ending:
+        with suppress(OSError):  # Python's own shutdown reports output that cannot be written.
+            sys.stdout.flush()
+            # Exit handlers run newest first, and only once the command's own threads have ended.
+            atexit.register(os._exit, int(ending.code or 0))
+        raise

@@ -8,8 +8,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
-import pymongo.common
-
 from fleet.errors import FleetError, UsageError
 from fleet.formats.address import LoggerAddress
 from fleet.formats.uri import parse_uri, with_login, without_login
@@ -23,9 +21,6 @@ VARIABLES: dict[Whose, str] = {"own": "FLEET_LOGGER_URI", "shared": "FLEET_SHARE
 KEYRING_SERVICE = "cursor-fleet-logger"
 TIMEOUT_S = 10
 POOL_SIZE = 8
-
-# At exit the driver waits for threads that sleep this long, which would be most of a short command.
-pymongo.common.MIN_HEARTBEAT_INTERVAL = 0.05
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Running a command line: `--version`, errors without a traceback, and the exit status."""
 
-import atexit
 import gc
 import os
 import sys
@@ -35,7 +34,6 @@ def run_app(build: Callable[[list[str]], typer.Typer], arguments: list[str]) -> 
     """`build` gets the name of the command that was asked for, if any, so that it can import that one alone."""
     # Imports and batches of records make many objects and almost no cycles. So look for those seldom.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
     if sys.platform == "win32":  # A pipe or a file would get the ANSI code page, which lacks most scripts.
         sys.stdout.reconfigure(encoding="utf-8", newline="\n")  # type: ignore[union-attr]
     asked = [word for word in arguments if not word.startswith("-")][:1]
