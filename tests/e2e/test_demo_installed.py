@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import urllib.request
+from importlib.metadata import Distribution
 from pathlib import Path
 
 import pexpect
@@ -59,12 +60,16 @@ def open_demo():
 
 
 def test_from_a_wheel_as_a_plain_user_with_an_empty_cache(repository, open_demo):
-    """On the newest Python, and so the newest Ansible. Our own runtime is such a Python that any user can run."""
+    """On the newest Python, and so at Ansible's upper bounds. Our own runtime is one that any user can run."""
     demo, scratch = open_demo, open_demo.scratch
     uv("build", "--wheel", "--python", sys.executable, "--out-dir", scratch, repository)
     runtime = build_runtime(this_target())
     python = place_runtime(runtime, layout_for("sandbox", root=str(scratch / "python"))) / "bin/python3"
     demo.command = install(python, next(scratch.glob("*.whl")), scratch / "venv")
+    for package in ("ansible-core", "ansible-runner"):
+        (installed,) = Distribution.discover(name=package, path=[*map(str, scratch.glob("venv/lib/*/site-packages"))])
+        major, minor = map(int, installed.version.split(".")[:2])
+        assert re.search(rf'"{package}>=[\d.]+,<{major}\.{minor + 1};', (repository / "pyproject.toml").read_text())
     del demo.env["FLEET_CACHE"]
     demo.env["PATH"] = os.defpath
     user = {}

@@ -48,6 +48,7 @@ def test_a_long_rollout_starts_ansible_again_and_asks_for_a_password_once(tmp_pa
     monkeypatch.setenv("CLOUD_KEY", "plan" + "ted")
     (tmp_path / "ansible.cfg").write_text("[privilege_escalation]\nbecome_ask_pass = true\n")
     hosts = f"h1 ansible_connection=local fleet_root={tmp_path}\nh2 ansible_host='{{{{ undefined_name }}}}'\n"
+    hosts += "h3 ansible_host=\"{{ undef(lookup('env', 'CLOUD_KEY') | upper) }}\"\n"
     (tmp_path / "hosts").write_text(hosts)
     prompts = []
     access = Access(ask_password=lambda prompt: prompts.append(prompt) or "unused")
@@ -58,6 +59,8 @@ def test_a_long_rollout_starts_ansible_again_and_asks_for_a_password_once(tmp_pa
             assert results["h1"].target
             assert results["h2"].state == "failed"
             assert "undefined_name" in results["h2"].reason
+        # Inventory plugins and lookups still get the admin's environment.
+        assert "PLANTED" in visit(session, {"h3": REACH})["h3"].reason
         artifacts = [path.read_text() for path in session._scratch.rglob("*") if path.is_file()]
     assert prompts == ["BECOME password: "]
     assert any("ansible.child" in text for text in artifacts)

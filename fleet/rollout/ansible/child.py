@@ -27,7 +27,7 @@ def _spare_needless_copies() -> None:
 
 
 def main() -> None:
-    ask("started", pid=os.getpid())
+    os.environ.update(ask("started", pid=os.getpid()))
     # Ansible has no terminal here, so fleet asks whatever a flag or ansible.cfg makes it ask.
     getpass.getpass = _ask_password
     # Ansible finds its SSH password helper beside its own program.

@@ -3,6 +3,7 @@
 import getpass
 import locale
 import os
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -10,11 +11,14 @@ from typing import NamedTuple
 
 from fleet.errors import UsageError
 from fleet.resources import PLAYBOOKS
+from fleet.rollout.ansible.line import SOCKET_VARIABLE
 
 COMMAND = [sys.executable, "-P", "-m", "fleet.rollout.ansible.child"]
 PLAYBOOK = str(PLAYBOOKS / "round.yml")
 # One start of Ansible serves this many rounds. A longer rollout starts it again.
 ROUNDS_PER_START = 100
+# By the dynamic loader, the C library or Python, and so too late to set once Python runs.
+_READ_AT_STARTUP = re.compile(rf"(?:LD_|DYLD_|OBJC_|LC_|PYTHON)\w*|LANG|LOCPATH|TZ|HOME|PATH|{SOCKET_VARIABLE}")
 _SECRET_VARIABLES = ("FLEET_LOGGER_", "FLEET_SHARED_", "FLEET_TOKEN_")
 
 
@@ -63,11 +67,12 @@ def ansible_environment(prepared: dict[str, str]) -> dict[str, str]:
         environment["OBJC_DISABLE_INITIALIZE_FORK_SAFETY"] = "YES"
     if locale.getencoding().upper() != "UTF-8":
         environment["LC_ALL"] = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
-    return _Unrecorded(environment)
+    return environment
 
 
-class _Unrecorded(dict[str, str]):
-    """ansible-runner saves the environment, the admin's cloud keys and all, as JSON. `json` writes this one as {}."""
+def startup_variables(environment: dict[str, str]) -> dict[str, str]:
+    """The part of Ansible's environment that it needs before it can ask fleet for the rest.
 
-    def __bool__(self) -> bool:
-        return False
+    ansible-runner saves the environment that it is given in a file, where the admin's cloud keys must not land.
+    """
+    return {name: value for name, value in environment.items() if _READ_AT_STARTUP.fullmatch(name)}

@@ -1,4 +1,4 @@
-"""Ansible's end of the private socket to fleet. Passwords and credentials travel here, and nowhere else."""
+"""Ansible's end of the private socket to fleet. Passwords, credentials and the environment travel only here."""
 
 import json
 import os

@@ -26,6 +26,7 @@ from fleet.rollout.ansible.command import (
     Access,
     ansible_arguments,
     ansible_environment,
+    startup_variables,
     working_folder,
 )
 from fleet.rollout.ansible.line import SOCKET_VARIABLE
@@ -105,7 +106,8 @@ class Session:
             quiet=True,
         )
         config.prepare()
-        config.command, config.cwd, config.env = list(COMMAND), str(self._folder), ansible_environment(config.env)
+        self._environment = ansible_environment(config.env)
+        config.command, config.cwd, config.env = list(COMMAND), str(self._folder), startup_variables(self._environment)
         runner = ansible_runner.Runner(config, event_handler=self._take_event)
         self._runner = threading.Thread(target=self._run_ansible, args=[runner], daemon=True)
         self._runner.start()
@@ -132,7 +134,7 @@ class Session:
                     connection.close()
                 elif (message := json.loads(line))["question"] == "started":
                     self._pid = message["pid"]
-                    _reply(connection, None)
+                    _reply(connection, self._environment)
                 elif message["question"] == "arguments":
                     _reply(connection, self._arguments.result())
                 else:
