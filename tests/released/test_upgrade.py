@@ -1,0 +1,174 @@
+"""The released commit itself, beside today's code: its workstation, its runtime, and a real logger."""
+
+import json
+import secrets
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.released.driving import (
+    CODE,
+    RELEASED_COMMIT,
+    Workstation,
+    ask_installer,
+    first_admin_uri,
+    run_entry,
+    unpack_released,
+)
+from tests.support.clusters import Server
+from tests.support.project import DESTROY, FORCE_PUSH, NO_DESTROY, sandbox_variables
+from tests.support.sandbox import eventually
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def released_source(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    if not shutil.which("git") or not unpack_released(folder):
+        pytest.skip(f"It needs git, and commit {RELEASED_COMMIT} in the history.")
+    return folder
+
+
+class Office:
+    """One admin's folder and keyring, with both versions of the `fleet` command."""
+
+    def __init__(self, folder, source, server, new_machine):
+        self.folder, self.source, self.server, self._new_machine = folder, source, server, new_machine
+        self.released, self.today = Workstation(folder, source), Workstation(folder)
+        self._hosts = {}
+
+    def configure(self, *rules):
+        config = {"version": 1, "logger": {"uri": f"mongodb://{self.server.host}/"}}
+        (self.folder / "fleet.yaml").write_text(json.dumps(config | {"rules": [{"use": "git-force-push"}, *rules]}))
+
+    def add(self, name):
+        machine = self._new_machine(name)
+        self._hosts[name] = sandbox_variables(machine)
+        (self.folder / "inventory.yml").write_text(json.dumps({"all": {"hosts": self._hosts}}))
+        return machine
+
+    def runs_released_code(self, machine):
+        (package,) = (machine.root / CODE / "current").glob("lib/python*/site-packages/fleet")
+        originals = {path: self.source / "fleet" / path.relative_to(package) for path in package.rglob("*.py")}
+        return all(other.exists() and path.read_bytes() == other.read_bytes() for path, other in originals.items())
+
+    def work_offline(self, machine):
+        """Fills the spool and then the inbox, and leaves the service stopped. Returns the commands."""
+        commands = [f"make {secrets.token_hex(4)}" for _ in range(30)]
+        self.server.kill()
+        for number, command in enumerate(commands):
+            if number == 25:
+                machine.stop_service()
+            assert machine.shell(command) == {"permission": "allow"}
+        self.server.start()
+        assert not set(commands) & set(self.commands())
+        return commands
+
+    def commands(self, workstation=None):
+        records = (workstation or self.today).records("--text", "make ")
+        assert {record["trust"] for record in records} <= {"sound"}
+        return sorted(record["command"] for record in records)
+
+    def await_commands(self, commands):
+        eventually(lambda: set(commands) <= set(self.commands()))
+        assert self.commands() == sorted(commands)
+
+    def states(self, *options, workstation=None):
+        report = (workstation or self.today).outcome("verify", *options)
+        states = {host["name"]: host["state"] for host in report["printed"]["hosts"]}
+        assert report["status"] == int(bool(set(states.values()) - {"healthy", "paused"}))
+        return states
+
+    def await_states(self, **states):
+        eventually(lambda: self.states() == states)
+
+
+@pytest.fixture
+def office(tmp_path, released_source, new_machine):
+    """With a logger that the released version set up."""
+    with Server(tmp_path / "mongod") as server:
+        office = Office(tmp_path / "office", released_source, server, new_machine)
+        office.folder.mkdir()
+        office.configure()
+        command = [sys.executable, "-P", "-c", "import fleet; print(fleet.__path__[0], end='')"]
+        assert subprocess.check_output(command, env=office.released.env, text=True) == str(released_source / "fleet")
+        office.released.run("logger", "setup", stdin=first_admin_uri(server))
+        yield office
+
+
+def test_an_upgrade_a_rollback_and_an_upgrade_again_lose_nothing(office):
+    laptop = office.add("laptop")
+    office.released.push("deploy")
+    assert office.runs_released_code(laptop)
+    identity = {key: ask_installer(laptop.root, "status")["machine"][key] for key in ("id", "epoch", "account")}
+    office.configure(NO_DESTROY)
+
+    commands = []
+    for push, is_released in (("deploy", False), ("rollback", True), ("deploy", False)):
+        commands += office.work_offline(laptop)
+        assert office.today.push(push)["laptop"]["state"] == "changed"
+        assert office.runs_released_code(laptop) == is_released
+        status = ask_installer(laptop.root, "status")
+        assert {key: status["machine"][key] for key in identity} == identity
+        assert [check for check in status["checks"] if check["state"] == "fail"] == []
+        assert laptop.shell(FORCE_PUSH)["permission"] == "deny"
+        assert laptop.shell(DESTROY)["permission"] == ("allow" if is_released else "deny")
+        office.await_commands(commands)
+        office.await_states(laptop="healthy")
+        assert office.today.json("audit")["ok"]
+        assert [each["id"] for each in office.today.json("machines", "list")] == [identity["id"]]
+
+
+def test_a_machine_on_the_released_runtime_is_judged_rightly(office):
+    old = office.add("old")
+    office.released.push("deploy")
+    office.await_states(old="healthy")
+    assert office.states("--live") == {"old": "healthy"}
+
+    office.today.run("logger", "setup")
+    old.shell("make after-setup")
+    office.await_commands(["make after-setup"])
+    assert office.today.push("deploy", "--pending") == {}
+
+    assert old.fleet("pause").returncode == 0
+    office.await_states(old="paused")
+    assert old.fleet("pause", "--resume").returncode == 0
+    old.fire("beforeShellExecution", {"cmd": "a shape that it does not know"})
+    office.await_states(old="degraded")
+
+    # With its service stopped, nothing mends the file.
+    old.stop_service()
+    (old.root / CODE / "release.json").unlink()
+    assert office.states("--live") == {"old": "drifted"}
+    assert office.today.push("deploy", "--pending")["old"]["state"] == "changed"
+    office.await_states(old="healthy")
+    assert office.runs_released_code(old)
+
+
+def test_the_released_version_reads_what_today_writes(office, tmp_path):
+    """A second admin has not upgraded, nobody has run `fleet logger setup` again, and a repository has new rules."""
+    old, new = office.add("old"), office.add("new")
+    office.released.push("deploy", "--limit", "old")
+    office.today.push("deploy", "--limit", "new")
+    assert (office.runs_released_code(old), office.runs_released_code(new)) == (True, False)
+    old.shell("make old")
+    new.shell("make new")
+    office.await_commands(["make old", "make new"])
+    office.await_states(old="healthy", new="healthy")
+
+    assert office.commands(office.released) == ["make new", "make old"]
+    assert office.released.json("audit")["ok"]
+    for options in ([], ["--live"]):
+        assert office.states(*options, workstation=office.released) == {"old": "healthy", "new": "healthy"}
+
+    office.configure(NO_DESTROY)
+    office.today.run("generate", "--scope", "project", "--out", tmp_path / "project")
+    (tmp_path / ".cursor-fleet").symlink_to(old.root / CODE)
+    entry = json.loads((tmp_path / "project/.cursor/hooks.json").read_bytes())["hooks"]["beforeShellExecution"][0]
+    assert old.shell(DESTROY)["permission"] == "allow"
+    assert (
+        run_entry(entry, {"command": DESTROY}, cwd=tmp_path / "project", env={"HOME": tmp_path})["permission"] == "deny"
+    )

@@ -1,0 +1,4 @@
+all:
+  children:
+    contractors: {hosts: {one: {}, two: {}}}
+    pilots: {hosts: {two: {}}}

@@ -1,0 +1,1 @@
+print('{"followup_message": "Noted."}')
