@@ -6,6 +6,7 @@ WHEELS = [
     "certifi",
     "google-re2",
     "keyring",
+    "msgspec",
     "pymongo",
     "pynacl",
     "pywin32; sys_platform == 'win32'",
@@ -15,6 +16,7 @@ WHEELS = [
     "tree-sitter-bash",
     "tree-sitter-powershell",
     "typer",
+    "urllib3",
 ]
 
 # Conda package -> its shared libraries, by the names that CPython's modules load. A runtime holds no links, so that
