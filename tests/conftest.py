@@ -9,6 +9,7 @@ pytest_plugins = [
     "tests.support.programs",
     "tests.support.trail",
     "tests.support.sandbox",
+    "tests.support.light",
     "tests.support.demo",
     "tests.support.project",
 ]

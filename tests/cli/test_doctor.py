@@ -9,6 +9,8 @@ from fleet.machine.layout import layout_for
 from tests.machine.installer.helpers import FORCE_PUSH, with_vendor
 from tests.support.programs import run_fleet
 
+pytestmark = pytest.mark.usefixtures("light_machines")
+
 TOKEN = "ghp_" + "a1B2" * 9
 
 

@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from fleet.store.client.collections import EVENTS
-from tests.support.programs import run_fleet
+from tests.support.programs import run_fleet_here
 from tests.support.trail import TrailMachine
 
 RULES = """
@@ -26,14 +26,14 @@ def project(tmp_path):
 
 
 def explained(*arguments, **options):
-    result = run_fleet("explain", *arguments, "--json", **options)
+    result = run_fleet_here("explain", *arguments, "--json", **options)
     report = json.loads(result.stdout)
     assert result.returncode == (report["decision"] != "allow")
     return report
 
 
 def test_with_no_configuration_the_starter_policy_explains_a_command(tmp_path):
-    result = run_fleet("explain", "cat .env; sudo git push -f '\x1b[2J'", cwd=tmp_path)
+    result = run_fleet_here("explain", "cat .env; sudo git push -f '\x1b[2J'", cwd=tmp_path)
     assert result.returncode == 1
     lines = [line.split() for line in result.stdout.splitlines()]
     assert lines[0] == ["deny"]
@@ -82,7 +82,7 @@ def test_a_payload_file_from_windows(tmp_path):
     ],
 )
 def test_wrong_use(project, arguments, message):
-    result = run_fleet("explain", *arguments, cwd=project)
+    result = run_fleet_here("explain", *arguments, cwd=project)
     assert result.returncode == 2
     assert message in result.stderr
 
@@ -109,7 +109,7 @@ def test_history_shows_what_the_current_rules_would_change(logger_project, logge
     altered = staff.log(command="ls")
     logger_db[EVENTS].update_one({"_id": altered["_id"]}, {"$set": {"command": "terraform destroy"}})
 
-    result = run_fleet("explain", "--history", "7d", "--json", **logger_project)
+    result = run_fleet_here("explain", "--history", "7d", "--json", **logger_project)
     report = json.loads(result.stdout)
     assert result.returncode == 1
     assert (report["replayed"], report["incomplete"], report["failing"]) == (7, 2, 1)
@@ -119,6 +119,6 @@ def test_history_shows_what_the_current_rules_would_change(logger_project, logge
         "secret-files": ("allow", "deny", ["dev"]),
         "destructive-delete": ("deny", "allow", ["dev"]),
     }
-    shown = run_fleet("explain", "--history", "7d", "--group", "contractors", **logger_project).stdout
+    shown = run_fleet_here("explain", "--history", "7d", "--group", "contractors", **logger_project).stdout
     assert "secret-files: allow -> deny (2 events, 1 user)" in shown
     assert "  cd infra && terraform destroy" in shown

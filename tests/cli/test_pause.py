@@ -9,6 +9,8 @@ from fleet.machine.spool.reader import local_records
 from tests.machine.installer.helpers import FORCE_PUSH, findings
 from tests.support.sandbox import eventually
 
+pytestmark = pytest.mark.usefixtures("light_machines")
+
 
 def test_a_pause_is_recorded_and_ends_when_asked_or_by_itself(machine):
     until = json.loads(machine.fleet("pause", "--for", "1h", "--reason", "incident 12", "--json").stdout)[

@@ -1,6 +1,6 @@
 import pytest
 
-from fleet.demo.mongod import free_port
+from tests.support.ports import reserve_port
 from tests.support.project import sandbox_variables
 
 
@@ -19,7 +19,7 @@ class Office:
 
     def sleep(self, *names):
         """All the others wake."""
-        asleep = {"ansible_host": "127.0.0.1", "ansible_port": free_port()}
+        asleep = {"ansible_host": "127.0.0.1", "ansible_port": reserve_port()}
         hosts = {name: asleep if name in names else sandbox_variables(each) for name, each in self.machines.items()}
         self.project.list_hosts(hosts, **self.groups)
 

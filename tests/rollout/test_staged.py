@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
-from fleet.demo.mongod import free_port
 from fleet.resources import PACKAGE, PLAYBOOKS, TEMPLATES
 from fleet.store.desired import read_desired
+from tests.support.ports import reserve_port
 from tests.support.project import DESTROY, NO_DESTROY
 
 pytestmark = pytest.mark.slow
@@ -22,7 +22,7 @@ def test_a_bad_release_halts_is_undone_and_cron_leaves_it(project, office):
     project.configure(rollout=rollout)
     good = project.deploy()["releases"]
 
-    project.configure({"uri": f"mongodb://127.0.0.1:{free_port()}/"}, rollout=rollout, rules=[NO_DESTROY])
+    project.configure({"uri": f"mongodb://127.0.0.1:{reserve_port()}/"}, rollout=rollout, rules=[NO_DESTROY])
     halted = project.deploy("--probe-timeout", "1s", status=1)
     assert halted.states == {"a": "skipped", "b": "failed"}
     assert "probe record" in halted["halted"]

@@ -1,6 +1,5 @@
 import pytest
 
-from fleet.demo.mongod import free_port
 from fleet.errors import FleetError, UsageError
 from fleet.formats.uri import Uri, check_uri, credential_in, parse_uri, with_login, without_login
 from fleet.store.accounts import create_machine_account
@@ -9,6 +8,7 @@ from fleet.store.client.ingest import deliver
 from fleet.store.login import open_as
 from fleet.store.setup import set_up
 from tests.support.clusters import Authority, tls_logger
+from tests.support.ports import reserve_port
 from tests.support.trail import TrailMachine
 
 PASSWORD = "hunter" + "2:/?@%é"
@@ -74,7 +74,7 @@ def test_the_uri_cannot_turn_off_acknowledgement(logger_address):
 def test_a_wrong_password_is_told_from_a_logger_that_is_away(logger_address):
     with pytest.raises(LoginRefused), connect(logger_address, CREDENTIAL) as db:
         db.command("ping")
-    away = {**logger_address, "uri": f"mongodb://127.0.0.1:{free_port()}/"}
+    away = {**logger_address, "uri": f"mongodb://127.0.0.1:{reserve_port()}/"}
     with pytest.raises(FleetError, match="Could not reach") as failure, connect(away, CREDENTIAL, 0.2) as db:
         db.command("ping")
     assert not isinstance(failure.value, LoginRefused)

@@ -10,15 +10,16 @@ import trustme
 from pymongo import MongoClient
 from pymongo.errors import PyMongoError
 
-from fleet.demo.mongod import create_first_admin, free_port, start_mongod
+from fleet.demo.mongod import create_first_admin, start_mongod
 from fleet.packaging.programs import find_program
+from tests.support.ports import reserve_port
 
 
 class Server:
     """One mongod, which can be killed and started again on the same data and port."""
 
     def __init__(self, folder, *options):
-        self.folder, self.options, self.port = folder, list(options), free_port()
+        self.folder, self.options, self.port = folder, list(options), reserve_port()
         self.host = f"127.0.0.1:{self.port}"
         self.process = None
 
@@ -97,7 +98,7 @@ def sharded_cluster(folder):
         key = _key_file(folder)
         (config,) = _start_set(stack, folder, "config", 1, key, "--configsvr")
         (shard,) = _start_set(stack, folder, "shard", 1, key, "--shardsvr")
-        port = free_port()
+        port = reserve_port()
         command = [find_program("mongos", "mongodb"), f"--configdb=config/{config.host}", key, f"--port={port}"]
         command += ["--bind_ip=127.0.0.1", "--nounixsocket", f"--logpath={folder / 'mongos.log'}"]
         mongos = stack.enter_context(subprocess.Popen(command, stdin=subprocess.DEVNULL))

@@ -1,11 +1,17 @@
-"""One real mongod for the whole run. Each test gets a database of its own in it."""
+"""One real mongod for each test process. Each test gets a database of its own in it."""
 
+import resource
 import secrets
 from typing import NamedTuple
 
 import pytest
 
-from fleet.demo.mongod import create_first_admin, free_port, start_mongod
+from fleet.demo.mongod import create_first_admin, start_mongod
+from tests.support.ports import reserve_port
+
+# A database keeps some 40 files open, by default for five minutes after it is dropped.
+CLOSE_DROPPED_FILES_SOON = ["--syncdelay=5", "--setParameter=minSnapshotHistoryWindowInSeconds=0"]
+OPEN_FILES = 10_000
 
 
 class Mongod(NamedTuple):
@@ -15,8 +21,12 @@ class Mongod(NamedTuple):
 
 @pytest.fixture(scope="session")
 def mongod(tmp_path_factory):
-    port, password = free_port(), secrets.token_hex(16)
-    process = start_mongod(tmp_path_factory.mktemp("mongod"), port)
+    port, password = reserve_port(), secrets.token_hex(16)
+    # mongod aborts at a plain user's usual limit. All else that the tests start keeps that limit.
+    usual, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(OPEN_FILES, most), most))
+    process = start_mongod(tmp_path_factory.mktemp("mongod"), port, CLOSE_DROPPED_FILES_SOON)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (usual, most))
     try:
         uri = f"mongodb://127.0.0.1:{port}/"
         create_first_admin(uri, "admin", password)

@@ -4,10 +4,14 @@ import json
 import sqlite3
 from contextlib import closing
 
+import pytest
+
 from fleet.machine.spool.database import SPOOL_NAME
 from fleet.trail.filters import Filter
 from fleet.trail.local import local_matches
 from tests.support.programs import run_fleet_here
+
+pytestmark = pytest.mark.usefixtures("light_machines")
 
 
 def test_the_local_trail_has_the_same_filters_and_checks(machine, tmp_path, monkeypatch):
