@@ -107,8 +107,11 @@ def test_an_upgrade_a_rollback_and_an_upgrade_again_lose_nothing(office):
     office.configure(NO_DESTROY)
 
     commands = []
-    for push, is_released in (("deploy", False), ("rollback", True), ("deploy", False)):
-        commands += office.work_offline(laptop)
+    for number, push in enumerate(("deploy", "rollback", "deploy", "rollback", "deploy")):
+        is_released = push == "rollback"
+        # In the last two rounds, the installer of one version meets the running service of the other.
+        if number < 3:
+            commands += office.work_offline(laptop)
         assert office.today.push(push)["laptop"]["state"] == "changed"
         assert office.runs_released_code(laptop) == is_released
         status = ask_installer(laptop.root, "status")
