@@ -48,7 +48,7 @@ class Console:
         self._printed[result.host] = result
         line = f"  {plain(result.host):<24} {self._word(result.state):<12} {plain(result.reason)}"
         say(line.rstrip(), _COLORS.get(result.state), err=self.as_json)
-        notices = [f"Note: {notice}" for notice in result.answer["notices"]] if result.answer else []
+        notices = [f"Note: {notice}" for notice in result.answer.notices] if result.answer else []
         for detail in [*notices, *([f"Fix: {result.fix}"] if result.fix else [])]:
             say(f"      {plain(detail)}", err=self.as_json)
 
@@ -83,17 +83,17 @@ def some_of(names: list[str]) -> str:
 
 def _host_json(result: HostResult) -> dict[str, object]:
     answer = result.answer
-    facts = answer.get("machine") if answer else None
+    facts = answer.machine if answer else None
     return {
         "host": result.host,
         "state": result.state,
         "reason": result.reason,
         "fix": result.fix,
-        "changes": answer["changes"] if answer else [],
-        "notices": answer["notices"] if answer else [],
-        "machine": facts and facts["id"],
-        "release": facts and facts["release"],
-        "runtime": facts and facts["runtime"],
+        "changes": answer.changes if answer else [],
+        "notices": answer.notices if answer else [],
+        "machine": facts and facts.id,
+        "release": facts and facts.release,
+        "runtime": facts and facts.runtime,
     }
 
 

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from datetime import datetime
 from enum import StrEnum
 
+from msgspec import UNSET
+
 from fleet.formats.record import moment_of
 from fleet.terminal.output import print_table
 from fleet.trail.timeline import outcome_of, subject_of
@@ -69,8 +71,8 @@ def _table_printer() -> Sink:
 
 def _row(entry: Entry) -> list[str]:
     record = entry.record
-    result = f"exit {record['exit_code']}" if "exit_code" in record else record.get("status", "")
+    result = f"exit {record.exit_code}" if record.exit_code is not UNSET else record.status
     detail = "  ".join(filter(None, (shortened(subject_of(record)), result and f"({shortened(result, 40)})")))
-    labels = (entry.name, record["user"], record["event"], outcome_of(record), record.get("rule", ""))
-    when = marked(entry.trust, local_time(moment_of(record["time"])))
+    labels = (entry.name, record.user, record.event, outcome_of(record), record.rule)
+    when = marked(entry.trust, local_time(moment_of(record.time)))
     return [when, *(shortened(label, 64) for label in labels), detail]

@@ -6,7 +6,9 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, cast, get_args
+from typing import get_args
+
+from msgspec import UNSET
 
 from fleet.agents.cursor.events import DEFAULT_EVENTS, EVENTS
 from fleet.config.hooks import Hook
@@ -15,9 +17,15 @@ from fleet.config.rules import Rule, compile_rule, tools_needing_pre_tool_use
 from fleet.config.schema import Config, Group
 from fleet.errors import UsageError
 from fleet.formats.address import LoggerAddress
-from fleet.formats.policy import DEFAULT_CAPTURE, CaptureLevel, PolicySettings
-from fleet.formats.release import RELEASE_FORMAT, AdminHook, Release, Webhook, release_id
-from fleet.policy.decision import Action
+from fleet.formats.policy import DEFAULT_CAPTURE, Action, CaptureLevel, PolicySettings
+from fleet.formats.release import (
+    AdminHook,
+    EntryOptions,
+    HookOptions,
+    Release,
+    Webhook,
+    with_id,
+)
 from fleet.spelling import suggestion
 
 CHECK_TIMEOUT_S = 300
@@ -48,7 +56,7 @@ def logger_address(config: Config) -> LoggerAddress:
     if config.logger is None:
         raise UsageError("fleet.yaml names no logger.", "Add `logger: {uri: mongodb://HOST/?tls=true}` to it.")
     ca_pem = certificates_in(config.logger.ca_file) if config.logger.ca_file else ""
-    return {"uri": config.logger.uri, "database": config.logger.database, "ca_pem": ca_pem}
+    return LoggerAddress(config.logger.uri, config.logger.database, ca_pem)
 
 
 def compile_release(config: Config, groups: Iterable[str] = ()) -> Release:
@@ -56,23 +64,20 @@ def compile_release(config: Config, groups: Iterable[str] = ()) -> Release:
     policy = _policy(config, chosen)
     events = {*DEFAULT_EVENTS, *config.events, *(event for group in chosen for event in group.events)}
     events.update(trigger for webhook in config.webhooks for trigger in webhook.on)
-    if policy["capture"]["thoughts"] != "off":
+    if policy.capture["thoughts"] != "off":
         events.add("afterAgentThought")
     hooks, scripts = _hooks([config, *chosen])
-    release: Release = {
-        "format": RELEASE_FORMAT,
-        "id": "",
-        "logger": logger_address(config) if config.logger else None,
-        "policy": policy,
-        "events": [event for event in EVENTS if event in events],
-        "guarded_tools": sorted(tools_needing_pre_tool_use(policy["rules"])),
-        "fail_closed": config.fail_closed,
-        "hooks": hooks,
-        "scripts": scripts,
-        "webhooks": [cast(Webhook, webhook.model_dump(exclude_none=True)) for webhook in config.webhooks],
-    }
-    release["id"] = release_id(release)
-    return release
+    release = Release(
+        logger=logger_address(config) if config.logger else None,
+        policy=policy,
+        events=[event for event in EVENTS if event in events],
+        guarded_tools=sorted(tools_needing_pre_tool_use(policy.rules)),
+        fail_closed=config.fail_closed,
+        hooks=hooks,
+        scripts=scripts,
+        webhooks=[Webhook(**webhook.model_dump()) for webhook in config.webhooks],
+    )
+    return with_id(release)
 
 
 def _policy(config: Config, groups: Sequence[Group]) -> PolicySettings:
@@ -85,12 +90,12 @@ def _policy(config: Config, groups: Sequence[Group]) -> PolicySettings:
     for kind in capture:
         levels = [group.capture[kind] for group in groups if kind in group.capture]
         capture[kind] = max(levels, key=get_args(CaptureLevel).index, default=capture[kind])
-    return {
-        "mode": "enforce" if "enforce" in modes else "monitor",
-        "rules": [compile_rule(rule) for rule in rules.values()],
-        "capture": capture,
-        "redact": config.redact,
-    }
+    return PolicySettings(
+        mode="enforce" if "enforce" in modes else "monitor",
+        rules=[compile_rule(rule) for rule in rules.values()],
+        capture=capture,
+        redact=config.redact,
+    )
 
 
 def _strictness(rule: Rule) -> int:
@@ -111,18 +116,14 @@ def _hooks(sections: Sequence[Config | Group]) -> tuple[list[AdminHook], dict[st
             # Not a hash: the name is in hooks.json, which a running Cursor may not reload when a script changes.
             name = f"{kind}-{counts[event, kind]}"
             options = _options(hook, scripts)
-            compiled.append({"name": name, "event": event, "kind": kind, "options": options, "entry": _entry(hook)})
+            compiled.append(AdminHook(name=name, event=event, kind=kind, options=options, entry=_entry(hook)))
     return compiled, scripts
 
 
-def _options(hook: Hook, scripts: dict[str, str]) -> dict[str, Any]:
-    wanted = {"prompt", "model", "files", "message", "only_if", "env", "context"}
-    options = hook.model_dump(include=wanted, exclude_defaults=True)
-    if hook.script:
-        options["run"] = {os: _ship(path, scripts) for os, path in hook.script.items()}
-    elif commands := hook.command or hook.format or hook.check:
-        options["run"] = commands
-    return options
+def _options(hook: Hook, scripts: dict[str, str]) -> HookOptions:
+    shipped = {os: _ship(path, scripts) for os, path in (hook.script or {}).items()}
+    run = shipped or hook.command or hook.format or hook.check or {}
+    return HookOptions(**hook.model_dump(include=set(HookOptions.__struct_fields__)), run=run)
 
 
 def _ship(path: Path, scripts: dict[str, str]) -> str:
@@ -136,13 +137,11 @@ def _ship(path: Path, scripts: dict[str, str]) -> str:
     return name
 
 
-def _entry(hook: Hook) -> dict[str, Any]:
+def _entry(hook: Hook) -> EntryOptions:
     timeout = hook.timeout or (CHECK_TIMEOUT_S if hook.check else None)
-    entry: dict[str, Any] = {"matcher": hook.matcher} if hook.matcher else {}
-    if timeout:
-        entry["timeout"] = int(timeout) if timeout == int(timeout) else timeout
-    if hook.fail_closed:
-        entry["failClosed"] = True
-    if "loop_limit" in hook.model_fields_set:
-        entry["loop_limit"] = hook.loop_limit
-    return entry
+    return EntryOptions(
+        matcher=hook.matcher or None,
+        timeout=int(timeout) if timeout and timeout == int(timeout) else timeout,
+        fail_closed=hook.fail_closed,
+        loop_limit=hook.loop_limit if "loop_limit" in hook.model_fields_set else UNSET,
+    )

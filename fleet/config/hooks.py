@@ -12,6 +12,7 @@ from fleet.agents.cursor.events import EVENTS
 from fleet.agents.cursor.schema import matcher_fault
 from fleet.config.section import ExistingFile, Section
 from fleet.formats.install_paths import OS_NAMES, OsName
+from fleet.formats.release import HookKind
 from fleet.formats.uri import is_loopback
 
 if TYPE_CHECKING:
@@ -21,7 +22,6 @@ else:
     EventName = Literal[tuple(EVENTS)]
     Trigger = Literal[(*EVENTS, "deny", "ask", "monitor", "tamper", "pause")]
 
-HookKind = Literal["script", "command", "prompt", "format", "check", "session"]
 MAX_SCRIPT_BYTES = 1024 * 1024
 
 _KIND_OF_KEY: dict[str, HookKind] = {

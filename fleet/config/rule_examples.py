@@ -4,10 +4,12 @@ import json
 import re
 from typing import Annotated, Any, Self
 
+from msgspec.structs import replace
 from pydantic import BeforeValidator, Field, model_validator
 
 from fleet.config.conditions import Text
 from fleet.config.section import Section
+from fleet.formats.policy import Rule
 
 
 class Example(Section):
@@ -56,11 +58,11 @@ class Examples(Section):
     """The rule must match none of these."""
 
 
-def failures(examples: Examples, compiled_rule: dict[str, Any]) -> list[str]:
+def failures(examples: Examples, compiled_rule: Rule) -> list[str]:
     from fleet.policy.decide import decide, policy_of
     from fleet.policy.examples import CALLERS, example_payload
 
-    policy = policy_of([{**compiled_rule, "exempt_users": []}])
+    policy = policy_of([replace(compiled_rule, exempt_users=None)])
     sentences = []
     for should_match, listed in ((True, examples.match), (False, examples.no_match)):
         for example in listed:
@@ -69,5 +71,5 @@ def failures(examples: Examples, compiled_rule: dict[str, Any]) -> list[str]:
             caller = CALLERS["windows" if re.search(r"\b[A-Za-z]:[\\/]", shown) else "linux"]
             if bool(decide(policy, example_payload(action, f"{caller.home}/project"), caller).hits) != should_match:
                 fault = "does not match" if should_match else "should not match"
-                sentences.append(f"{compiled_rule['id']} {fault}: {shown}")
+                sentences.append(f"{compiled_rule.id} {fault}: {shown}")
     return sentences

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -18,7 +18,9 @@ from fleet.config.conditions import (
 )
 from fleet.config.rule_examples import Examples, failures
 from fleet.config.section import Section
-from fleet.policy.decision import Action
+from fleet.formats.codec import from_document
+from fleet.formats.policy import Action
+from fleet.formats.policy import Rule as CompiledRule
 from fleet.policy.rules.catalog import BUILT_IN
 from fleet.spelling import suggestion
 
@@ -142,16 +144,16 @@ STARTER_RULES = [
 ]
 
 
-def compile_rule(rule: Rule) -> dict[str, Any]:
-    return {**rule.model_dump(exclude={"examples"}, exclude_none=True), "id": rule.rule_id}
+def compile_rule(rule: Rule) -> CompiledRule:
+    return from_document({**rule.model_dump(exclude={"examples"}), "id": rule.rule_id}, CompiledRule)
 
 
-def tools_needing_pre_tool_use(compiled_rules: Iterable[dict[str, Any]]) -> set[str]:
+def tools_needing_pre_tool_use(compiled_rules: Iterable[CompiledRule]) -> set[str]:
     """The tools that preToolUse skips by default, and whose own event cannot stop them as these rules need."""
     for rule in compiled_rules:
-        field = rule.get("regex", {}).get("field", "")
-        is_on_any_tool = field.startswith("tool_") and not rule.keys() & {"shell", "path", "tool", "mcp"}
-        if is_on_any_tool or any(fnmatchcase("task", glob.lower()) for glob in rule.get("tool", ())):
+        field = rule.regex.field if rule.regex else ""
+        is_on_any_tool = field.startswith("tool_") and not (rule.shell or rule.path or rule.tool or rule.mcp)
+        if is_on_any_tool or any(fnmatchcase("task", glob.lower()) for glob in rule.tool or ()):
             return {"Task"}
     return set()
 

@@ -21,7 +21,7 @@ from fleet.config.rules import STARTER_RULES, Rule
 from fleet.config.section import Section, beside_config
 from fleet.durations import parse_duration
 from fleet.errors import UsageError
-from fleet.formats.policy import CaptureKind, CaptureLevel
+from fleet.formats.policy import CaptureKind, CaptureLevel, Mode
 
 Finding = Literal[
     "drifted",
@@ -37,7 +37,6 @@ Finding = Literal[
     "unlisted",
     "halted",
 ]
-Mode = Literal["enforce", "monitor"]
 
 
 class MistakeAt(ValueError):

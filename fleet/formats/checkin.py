@@ -1,41 +1,77 @@
-"""What a machine says of itself: at start, on a change of health, and every five minutes."""
+"""What a machine says of itself: its check-ins, its registration, and its service's answer to `status`."""
 
-from typing import Literal, TypedDict
+from typing import Literal
+
+from msgspec import Struct
+
+# none: the release names no logger. unknown: not tried yet, perhaps for want of a secret.
+LoggerState = Literal["none", "unknown", "reachable", "unreachable", "refused"]
 
 
-class Problem(TypedDict):
+class Problem(Struct, frozen=True):
     # drift: our files were changed and could not be repaired. cursor-rejects: Cursor discards hooks.json.
     # unknown-shape: Cursor sends payloads that we do not know. spool: it is full, corrupt or unwritable.
-    code: Literal["drift", "cursor-rejects", "unknown-shape", "spool", "policy", "keyring", "webhook"]
+    # Also policy, keyring and webhook. Not a Literal, since a newer machine may have more.
+    code: str
     cause: str
 
 
-class Health(TypedDict):
-    """The body of a check-in. Sealing adds the machine's id, its epoch, the time and the signature."""
+class Health(Struct, frozen=True, kw_only=True):
+    """The body of a check-in, sent at start, on a change of health, and every five minutes.
 
-    host: str
-    label: str
-    groups: list[str]
-    os: str
-    arch: str
-    scope: str
-    version: str
-    release: str
-    runtime: str
-    account: str
+    Sealing adds the machine's id, its epoch, the time and the signature. Every field needs a default, which stands for
+    the machines whose runtime is older than the field.
+    """
+
+    host: str = ""
+    label: str = ""
+    groups: list[str] = []
+    os: str = ""
+    arch: str = ""
+    scope: str = ""
+    version: str = ""
+    release: str = ""
+    runtime: str = ""
+    account: str = ""
     # Random for each start of the service. Two that overlap in time are clones with one identity.
-    instance: str
+    instance: str = ""
     # The last number given to a record, and the number up to which the logger has taken or refused every record.
-    last_seq: int
-    shipped_seq: int
-    backlog: int
-    backlog_age_s: int
+    last_seq: int = 0
+    shipped_seq: int = 0
+    backlog: int = 0
+    backlog_age_s: int = 0
     # Totals for this epoch: events dropped at the spool's cap, which get no number, and records the logger refused.
-    dropped: int
-    rejected: int
+    dropped: int = 0
+    rejected: int = 0
     # The machine's clock minus the logger's.
-    clock_skew_s: int
+    clock_skew_s: int = 0
     # Seconds since 1970, or 0.
-    paused_until: int
-    cursor_version: str
-    problems: list[Problem]
+    paused_until: int = 0
+    cursor_version: str = ""
+    problems: list[Problem] = []
+
+
+class Registration(Struct, frozen=True, kw_only=True):
+    """The body of the document that publishes a machine's key, once for each epoch. The rest is as in `Health`."""
+
+    public_key: str
+    host: str = ""
+    label: str = ""
+    groups: list[str] = []
+    os: str = ""
+    arch: str = ""
+    scope: str = ""
+    account: str = ""
+    shipped_seq: int | None = None
+
+
+class Status(Struct, frozen=True):
+    """The service's answer to every request but a hook's."""
+
+    health: Health
+    logger: LoggerState = "unknown"
+    # Why records do not reach the logger.
+    error: str = ""
+    # The names of those that it holds.
+    secrets: list[str] = []
+    pid: int = 0

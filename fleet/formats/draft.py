@@ -1,48 +1,47 @@
 """The part of a record that comes from one event: redacted, cut to size, and safe for any store."""
 
-from typing import TypedDict
-
-from fleet.agents.cursor.events import Permission
+from msgspec import UNSET, Struct, UnsetType
 
 
-class Draft(TypedDict, total=False):
+class Draft(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Empty fields are left out. Every text is valid Unicode without NUL; every integer fits 64 bits."""
 
     # One of Cursor's events, or ours: probe, tamper, pause, resume, dropped, install, uninstall.
     event: str
-    decision: Permission
+    # allow, ask or deny.
+    decision: str = ""
     # The strictest rule that matched, its own action, and every rule that matched.
-    rule: str
-    rule_action: str
-    rules: list[str]
-    email: str
-    workspace: str
-    conversation: str
-    generation: str
-    parent_conversation: str
-    model: str
-    cursor_version: str
+    rule: str = ""
+    rule_action: str = ""
+    rules: list[str] = []
+    email: str = ""
+    workspace: str = ""
+    conversation: str = ""
+    generation: str = ""
+    parent_conversation: str = ""
+    model: str = ""
+    cursor_version: str = ""
     # Shell, Read, Write, MCP:<tool> and so on, for the specific events too.
-    tool: str
-    tool_use_id: str
-    mcp_server: str
-    subagent_id: str
-    subagent_type: str
-    command: str
-    cwd: str
-    path: str
+    tool: str = ""
+    tool_use_id: str = ""
+    mcp_server: str = ""
+    subagent_id: str = ""
+    subagent_type: str = ""
+    command: str = ""
+    cwd: str = ""
+    path: str = ""
     # A prompt, a response, a thought, a subagent's task or summary, or what one of our own events has to say.
-    text: str
+    text: str = ""
     # A tool's arguments, and apart from them the text that it writes to a file, both as JSON text.
-    input: str
-    edits: str
-    output: str
-    error: str
-    status: str
-    exit_code: int
-    duration_ms: int
+    input: str = ""
+    edits: str = ""
+    output: str = ""
+    error: str = ""
+    status: str = ""
+    exit_code: int | UnsetType = UNSET
+    duration_ms: int | UnsetType = UNSET
     # input, output, cache_read, cache_write, context
-    tokens: dict[str, int]
+    tokens: dict[str, int] = {}
     # The true size in characters of each content field that was cut or not kept.
-    sizes: dict[str, int]
-    oddities: list[str]
+    sizes: dict[str, int] = {}
+    oddities: list[str] = []

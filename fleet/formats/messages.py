@@ -1,6 +1,8 @@
 """The installer reads one request on stdin and prints one answer, both JSON."""
 
-from typing import Literal, NotRequired, Required, TypedDict
+from typing import Literal
+
+from msgspec import Struct
 
 from fleet.formats.address import Credential
 from fleet.formats.install_paths import PlatformName, Scope
@@ -8,78 +10,84 @@ from fleet.formats.release import Release
 
 MESSAGE_FORMAT = 1
 
+# install: converge on `release` and on the runtime that the installer runs from. status: doctor's checks.
+# repair: converge on what is installed. rollback: converge on the release and runtime before.
+InstallerAction = Literal["install", "status", "repair", "rollback", "uninstall"]
 
-class Request(TypedDict, total=False):
-    format: Required[int]
-    # install: converge on `release` and on the runtime that the installer runs from. status: doctor's checks.
-    # repair: converge on what is installed. rollback: converge on the release and runtime before.
-    action: Required[Literal["install", "status", "repair", "rollback", "uninstall"]]
-    platform: PlatformName
-    scope: Scope
-    root: str
+
+class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="format", tag=MESSAGE_FORMAT):
+    """None leaves a thing as the machine has it."""
+
+    action: InstallerAction
+    platform: PlatformName | None = None
+    scope: Scope | None = None
+    root: str | None = None
     # Only say what would change.
-    check: bool
-    release: Release
+    check: bool = False
+    release: Release | None = None
     # Replaces the stored one.
-    credential: Credential
+    credential: Credential | None = None
     # Webhook name -> token.
-    tokens: dict[str, str]
+    tokens: dict[str, str] = {}
     # The machine's name in the inventory, and the policy groups that its release was compiled for.
-    label: str
-    groups: list[str]
+    label: str | None = None
+    groups: list[str] | None = None
     # When the release was chosen, in seconds since 1970. An older one replaces a newer one only with `force`.
-    issued: int
+    issued: int | None = None
     # install: allow an older release. uninstall: go on although records could not be shipped.
-    force: bool
+    force: bool = False
     # rollback: only if this release and runtime are the current ones, so that a repeat does not flip back.
-    undo_release: str
-    undo_runtime: str
+    undo_release: str | None = None
+    undo_runtime: str | None = None
     # repair: the service itself asks, so leave it running and leave its secrets alone.
-    by_service: bool
+    by_service: bool = False
+
+    def __repr__(self) -> str:
+        """Without the tokens."""
+        return f"Request(action={self.action!r}, release={self.release and self.release.id!r}, label={self.label!r})"
 
 
-class Check(TypedDict):
+class Check(Struct, frozen=True):
     name: str
     # A note is worth knowing and is no finding.
     state: Literal["ok", "note", "fail"]
     detail: str
-    fix: str
+    fix: str = ""
 
 
-class MachineFacts(TypedDict):
+class MachineFacts(Struct, frozen=True, kw_only=True):
     id: str
     public_key: str
-    epoch: str
-    hostname: str
-    os: str
-    arch: str
+    epoch: str = ""
+    hostname: str = ""
+    os: str = ""
+    arch: str = ""
     # The user name of its logger account, or "".
     account: str
     release: str
     runtime: str
 
 
-class Failure(TypedDict):
+class Failure(Struct, frozen=True):
     cause: str
-    fix: str
+    fix: str = ""
 
 
-class Answer(TypedDict):
-    format: int
-    # What changed, or would with `check`. Empty on a healthy machine.
+class Answer(Struct, kw_only=True, omit_defaults=True, tag_field="format", tag=MESSAGE_FORMAT):
+    # What changed, or would with `check`. Empty on a healthy machine. Both lists are always written.
     changes: list[str]
     notices: list[str]
     # Nothing was changed: send the request again with a credential.
-    needs_credential: NotRequired[bool]
+    needs_credential: bool = False
     # A file of the runtime is damaged: unpack it again as `runtimes/<id>.fresh`, and send the request there.
-    needs_runtime: NotRequired[bool]
-    failure: NotRequired[Failure]
-    # As it stands afterwards. Absent where nothing is installed.
-    machine: NotRequired[MachineFacts]
-    # As it stood before the request. Absent where nothing was installed.
-    before: NotRequired[MachineFacts]
+    needs_runtime: bool = False
+    failure: Failure | None = None
+    # As it stands afterwards. None where nothing is installed.
+    machine: MachineFacts | None = None
+    # As it stood before the request. None where nothing was installed.
+    before: MachineFacts | None = None
     # With `check`: the release that the machine has now, to compare with.
-    installed_release: NotRequired[Release]
-    checks: NotRequired[list[Check]]
+    installed_release: Release | None = None
+    checks: list[Check] = []
     # The id of the self-test's record, which the service ships at once.
-    probe: NotRequired[str]
+    probe: str = ""

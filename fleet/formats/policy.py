@@ -1,7 +1,16 @@
-"""The policy as a release carries it: plain JSON."""
+"""The policy as a release carries it. See `Release` before adding a field.
 
-from typing import Any, Literal, TypedDict
+fleet.yaml's own models are in `fleet/config`, which describes each key. Here None stands for a key that was not given.
+"""
 
+from typing import Literal
+
+from msgspec import Struct
+
+RULES_FORMAT = 1
+
+Mode = Literal["enforce", "monitor"]
+Action = Literal["monitor", "ask", "deny"]
 CaptureKind = Literal["prompts", "commands", "tool_input", "responses", "thoughts", "edits", "output"]
 CaptureLevel = Literal["full", "metadata", "off"]
 
@@ -16,9 +25,61 @@ DEFAULT_CAPTURE: dict[CaptureKind, CaptureLevel] = {
 }
 
 
-class PolicySettings(TypedDict):
-    mode: Literal["enforce", "monitor"]
-    rules: list[dict[str, Any]]
+class ShellCondition(Struct, frozen=True, omit_defaults=True):
+    program: list[str]
+    args: list[str] | None = None
+    unless: list[str] | None = None
+
+
+class PathCondition(Struct, frozen=True, omit_defaults=True):
+    read: list[str] | None = None
+    write: list[str] | None = None
+    delete: list[str] | None = None
+    unless: list[str] | None = None
+
+
+class McpCondition(Struct, frozen=True, omit_defaults=True):
+    server: list[str] | None = None
+    tool: list[str] | None = None
+
+
+class RegexCondition(Struct, frozen=True, omit_defaults=True):
+    field: str
+    pattern: str
+
+
+class Rule(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    # The name of a built-in rule. Without it, the rule has conditions.
+    use: str | None = None
+    id: str
+    action: Action
+    message: str | None = None
+    agent_message: str | None = None
+    exempt_users: list[str] | None = None
+    shell: ShellCondition | None = None
+    path: PathCondition | None = None
+    tool: list[str] | None = None
+    mcp: McpCondition | None = None
+    regex: RegexCondition | None = None
+    # Options of built-in rules.
+    allow: list[str | McpCondition] | None = None
+    allow_lease: bool | None = None
+
+    @property
+    def allowed_paths(self) -> list[str]:
+        return [glob for glob in self.allow or () if isinstance(glob, str)]
+
+
+class PolicySettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    mode: Mode
+    rules: list[Rule]
     capture: dict[CaptureKind, CaptureLevel]
     # The admin's own patterns (RE2), redacted on top of the built-in ones.
     redact: list[str]
+
+
+class CarriedRules(Struct, frozen=True, omit_defaults=True, tag_field="format", tag=RULES_FORMAT):
+    """rules.json: the part of a policy that a lower level carries. What is recorded is up to the install."""
+
+    mode: Mode
+    rules: list[Rule]

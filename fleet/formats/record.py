@@ -1,16 +1,15 @@
 """The record format, and the bytes that a signature covers (docs/records.md). Light to import: no driver."""
 
 import json
-from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import Literal
+
+from msgspec import UNSET, UnsetType, field
 
 from fleet.errors import FleetError
+from fleet.formats.codec import Document, to_document
 from fleet.formats.draft import Draft
 from fleet.formats.identity import Signer, is_signed_by
-
-if TYPE_CHECKING:
-    from bson import Timestamp
 
 RECORD_FORMAT = 1
 # The kind is part of the signed bytes, so that a signed document of one kind cannot pass as another.
@@ -27,10 +26,10 @@ _UNSIGNED = frozenset({"sig", *ARRIVAL_FIELDS})
 _canonical = json.JSONEncoder(ensure_ascii=False, sort_keys=True, separators=(",", ":"), allow_nan=False).encode
 
 
-class Record(Draft, total=False):
-    """A draft inside an envelope."""
+class Record(Draft, frozen=True, kw_only=True):
+    """A draft inside an envelope, as it is read. Signatures and exports use the document, which may hold more."""
 
-    _id: str
+    id: str = field(name="_id")
     v: int
     machine: str
     epoch: str
@@ -40,18 +39,16 @@ class Record(Draft, total=False):
     time: int
     host: str
     user: str
-    release: str
-    scope: str
+    release: str = ""
+    scope: str = ""
     # The last part of `workspace`, which differs from one developer's home to the next.
-    project: str
-    sig: str
+    project: str = ""
+    sig: str = ""
 
-    # The logger's own stamp, which orders arrivals.
-    arrived: "Timestamp"
-    # The logger's clock as a date, which retention needs.
-    received: datetime
+    # Stamped on arrival. The logger's clock as a date, which retention needs.
+    received: datetime | UnsetType = UNSET
     # What lists sort by: see `sort_time`.
-    at: int
+    at: int = 0
 
 
 def milliseconds(moment: datetime) -> int:
@@ -73,7 +70,7 @@ def sort_time(time_ms: int, received_ms: int) -> int:
 
 def seal(
     signer: Signer,
-    draft: Mapping[str, Any],
+    draft: Draft,
     *,
     record_id: str,
     seq: int,
@@ -84,32 +81,32 @@ def seal(
     scope: str,
 ) -> bytes:
     """A signed record as JSON, which is what the spool keeps."""
-    fields = {key: value for key, value in draft.items() if key not in _UNSIGNED}
+    fields = to_document(draft)
     fields.update(_id=record_id, seq=seq, time=time_ms, host=host, user=user, release=release, scope=scope)
-    if isinstance(workspace := fields.get("workspace"), str):
-        fields["project"] = project_of(workspace)
+    if draft.workspace:
+        fields["project"] = project_of(draft.workspace)
     return seal_fields(signer, "record", fields)
 
 
-def seal_fields(signer: Signer, kind: Kind, fields: Mapping[str, Any]) -> bytes:
+def seal_fields(signer: Signer, kind: Kind, fields: Document) -> bytes:
     body = _body({**fields, "v": RECORD_FORMAT, "machine": signer.machine, "epoch": signer.epoch})
     return b'%s,"sig":"%s"}' % (body[:-1], signer.sign(_heading(kind) + body).encode())
 
 
-def unseal(sealed: bytes) -> Record:
-    """The fields of a sealed record. This does not check its signature."""
+def unseal(sealed: bytes) -> Document:
+    """Every field of a sealed record, known to us or not. This does not check its signature."""
     try:
-        record = json.loads(sealed.decode())
+        record: Document = json.loads(sealed.decode())
         version = record["v"]
         known = version <= RECORD_FORMAT
     except (ValueError, LookupError, TypeError, RecursionError):
         raise FleetError("A spooled record is damaged.", "Check this machine's disk.") from None
     if not known:
         raise FleetError(f"A spooled record has format {version}, from a newer fleet.", "Upgrade fleet.")
-    return cast(Record, record)
+    return record
 
 
-def signature_holds(kind: Kind, document: Mapping[str, Any], public_key: str) -> bool:
+def signature_holds(kind: Kind, document: Document, public_key: str) -> bool:
     """Whether that key signed exactly these fields. `document` can be anything that a collection holds."""
     signature = document.get("sig")
     try:
@@ -123,6 +120,6 @@ def _heading(kind: Kind) -> bytes:
     return b"cursor-fleet %s\n" % kind.encode()
 
 
-def _body(fields: Mapping[str, Any]) -> bytes:
+def _body(fields: Document) -> bytes:
     # The OS can give a user or host name with lone surrogates, which no database takes.
     return _canonical(fields).encode(errors="replace")

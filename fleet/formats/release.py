@@ -1,29 +1,57 @@
-"""A release: what a machine should be running, as plain JSON. It holds no secret."""
+"""A release: what a machine should be running. It holds no secret."""
 
 import hashlib
 import json
-from collections.abc import Mapping
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Literal
+
+from msgspec import UNSET, Struct, UnsetType, field
+from msgspec.structs import replace
 
 from fleet.formats.address import LoggerAddress
+from fleet.formats.codec import Document, from_document, to_document
+from fleet.formats.install_paths import OsName
 from fleet.formats.policy import PolicySettings
 
 RELEASE_FORMAT = 1
 
+HookKind = Literal["script", "command", "prompt", "format", "check", "session"]
 
-class AdminHook(TypedDict):
+
+class HookOptions(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What the hook's kind needs. `fleet/config/hooks.py` describes each."""
+
+    prompt: str | None = None
+    model: str | None = None
+    files: list[str] = []
+    message: str | None = None
+    only_if: str | None = None
+    env: dict[str, str] | None = None
+    context: str | None = None
+    # For each system that has one: the script's name, or the command.
+    run: dict[OsName, str] = {}
+
+
+class EntryOptions(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Keys for the hook's entry, as hooks.json spells them."""
+
+    matcher: str | None = None
+    timeout: int | float | None = None
+    fail_closed: bool = field(default=False, name="failClosed")
+    # None is no limit.
+    loop_limit: int | UnsetType | None = UNSET
+
+
+class AdminHook(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One of the admin's own hooks. It gets an entry of its own in hooks.json and runs as the developer."""
 
     name: str
     event: str
-    kind: Literal["script", "command", "prompt", "format", "check", "session"]
-    # What the kind needs: the script's name or the command for each OS, the prompt, the globs.
-    options: dict[str, Any]
-    # `matcher`, `timeout`, `failClosed` and `loop_limit`, as hooks.json spells them.
-    entry: dict[str, Any]
+    kind: HookKind
+    options: HookOptions
+    entry: EntryOptions
 
 
-class Webhook(TypedDict):
+class Webhook(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Where the service reports chosen records."""
 
     name: str
@@ -33,12 +61,17 @@ class Webhook(TypedDict):
     # json: the record. text: {"text": one line}, which chat tools take.
     format: Literal["json", "text"]
     # The machine keeps the token under the secret name `token:<name>`.
-    token: NotRequired[Literal["bearer", "url"]]
+    token: Literal["bearer", "url"] | None = None
 
 
-class Release(TypedDict):
-    format: int
-    id: str
+class Release(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="format", tag=RELEASE_FORMAT):
+    """Its id is the hash of its JSON, so it and its parts must be written exactly as they always were.
+
+    A field without a default is always written, and one at its default never is. So give a new field an empty default,
+    and never add a default to an old one.
+    """
+
+    id: str = ""
     logger: LoggerAddress | None
     policy: PolicySettings
     # The events that our hook is registered for.
@@ -52,7 +85,23 @@ class Release(TypedDict):
     webhooks: list[Webhook]
 
 
-def release_id(release: Mapping[str, object]) -> str:
-    """The content hash that names a release."""
-    content = {key: value for key, value in release.items() if key != "id"}
+def with_id(release: Release) -> Release:
+    return replace(release, id=_content_hash(to_document(release)))
+
+
+def release_from(document: Document) -> Release:
+    """Raises ValueError, also where the content does not match the id. Fields that we do not know count in the id."""
+    release = from_document(document, Release)
+    if release.id != _content_hash(document):
+        raise ValueError("It does not match its id")
+    return release
+
+
+def is_complete(release: Release) -> bool:
+    """False where reading left out fields that a newer fleet added. Such a release must not be installed or sent on."""
+    return with_id(release).id == release.id
+
+
+def _content_hash(document: Document) -> str:
+    content = {key: value for key, value in document.items() if key != "id"}
     return hashlib.sha256(json.dumps(content, sort_keys=True, separators=(",", ":")).encode()).hexdigest()[:12]

@@ -77,8 +77,8 @@ def check_uri(text: str) -> None:
 
 def with_login(text: str, credential: Credential) -> str:
     uri = parse_uri(text)
-    login = f"{quote(credential['username'], safe='')}:{quote(credential['password'], safe='')}"
-    options = [*_other_options(uri), f"authSource={quote(credential['auth_source'], safe='')}"]
+    login = f"{quote(credential.username, safe='')}:{quote(credential.password, safe='')}"
+    options = [*_other_options(uri), f"authSource={quote(credential.auth_source, safe='')}"]
     return f"{uri.scheme}{login}@{uri.hosts}/?{'&'.join(options)}"
 
 
@@ -97,4 +97,4 @@ def credential_in(text: str) -> Credential:
     if not (username and password):
         raise UsageError("The URI has no user name and password.", "Write it as mongodb://USER:PASSWORD@HOST/.")
     source = dict(uri.options).get("authsource") or unquote(uri.database) or "admin"
-    return {"username": username, "password": password, "auth_source": source}
+    return Credential(username, password, source)

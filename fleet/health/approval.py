@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple
 
+from msgspec import structs
+
 from fleet.store.registry import Machine
 
 MIN_ID_LENGTH = 8
@@ -62,14 +64,14 @@ def choose_to_approve(
         by_id = directory.with_id(name)
         choice = _candidate(name, by_id or directory.named(name), listed=listed and not by_id)
         if label and choice.machine and choice.outcome != "refused":
-            choice = Choice(name, "chosen", choice.machine._replace(label=label))
+            choice = Choice(name, "chosen", structs.replace(choice.machine, label=label))
         if choice.outcome == "chosen" and (key := choice.machine):
             holders = [each for each in directory.labelled(key.label) if each.state == "bound" and each.id != key.id]
             if reason := "" if by_id else _holds_the_name(holders, key, seen, replace=replace or not listed):
                 choice = choice._replace(outcome="refused", reason=reason)
             elif holders:
                 # In the holder's spelling, or both would stay approved.
-                successor = key._replace(label=holders[0].label)
+                successor = structs.replace(key, label=holders[0].label)
                 choice = Choice(name, "chosen", successor, f"It replaces {holders[0].id[:12]}.")
         choices.append(choice)
     return _one_key_for_each_label(choices)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from fleet.errors import UsageError
 from fleet.formats.checkin import Health
+from fleet.formats.messages import MachineFacts
 from fleet.health.verdict import Fault
 from fleet.packaging.runtime.targets import target_for
 from fleet.store.checkins import CheckIn
@@ -100,9 +101,8 @@ def check_in_faults(
         yield from version_faults(health, expected, in_inventory=in_inventory)
 
 
-def version_faults(running: Mapping[str, object], expected: Expected, *, in_inventory: bool) -> Iterator[Fault]:
-    """`running` has the machine's release, runtime, os and arch."""
-    release, runtime = str(running["release"]), str(running["runtime"])
+def version_faults(running: Health | MachineFacts, expected: Expected, *, in_inventory: bool) -> Iterator[Fault]:
+    release, runtime = running.release, running.runtime
     if not expected.release or (not in_inventory and expected.packaged and release == expected.packaged):
         return
     if expected.halted:
@@ -118,16 +118,16 @@ def version_faults(running: Mapping[str, object], expected: Expected, *, in_inve
 
 
 def _pause_faults(health: Health, now: datetime) -> Iterator[Fault]:
-    left_s = health["paused_until"] - health["clock_skew_s"] - now.timestamp()
-    if health["paused_until"] and left_s > 0:
+    left_s = health.paused_until - health.clock_skew_s - now.timestamp()
+    if health.paused_until and left_s > 0:
         cause = f"A local administrator paused enforcement, for another {span(left_s)}."
         yield Fault("paused", cause, "It ends by itself. `fleet events --event pause` shows who paused it.")
 
 
 def _reported_faults(health: Health) -> Iterator[Fault]:
-    for problem in health["problems"][:MAX_PROBLEMS]:
-        fix = _PROBLEM_FIXES.get(problem["code"], _DOCTOR)
-        yield Fault("drifted" if problem["code"] == "drift" else "degraded", sentence(problem["cause"]), fix)
+    for problem in health.problems[:MAX_PROBLEMS]:
+        fix = _PROBLEM_FIXES.get(problem.code, _DOCTOR)
+        yield Fault("drifted" if problem.code == "drift" else "degraded", sentence(problem.cause), fix)
 
 
 def _delivery_faults(health: Health, evidence: Evidence) -> Iterator[Fault]:
@@ -137,10 +137,10 @@ def _delivery_faults(health: Health, evidence: Evidence) -> Iterator[Fault]:
     if evidence.newly_rejected > 0:
         cause = f"The logger refused {counted(evidence.newly_rejected, 'record')} from it."
         yield Fault("degraded", cause, "Run `fleet logger setup`. `fleet audit` shows what was lost.")
-    if health["backlog"] > 0 and health["backlog_age_s"] > MAX_BACKLOG_AGE_S:
-        cause = f"It has a backlog of {counted(health['backlog'], 'record')}, {span(health['backlog_age_s'])} old."
+    if health.backlog > 0 and health.backlog_age_s > MAX_BACKLOG_AGE_S:
+        cause = f"It has a backlog of {counted(health.backlog, 'record')}, {span(health.backlog_age_s)} old."
         yield Fault("degraded", cause, "A backlog clears by itself. If it stays, run `fleet doctor` on the machine.")
-    if abs(skew_s := health["clock_skew_s"]) > MAX_CLOCK_SKEW_S:
+    if abs(skew_s := health.clock_skew_s) > MAX_CLOCK_SKEW_S:
         cause = f"Its clock is {span(abs(skew_s))} {'ahead of' if skew_s > 0 else 'behind'} the logger's."
         yield Fault("degraded", cause, "Turn on network time on the machine: its records carry its own clock.")
 
@@ -150,8 +150,8 @@ def sentence(text: str) -> str:
     return text.strip()[:MAX_CAUSE_LENGTH].rstrip(".") + "."
 
 
-def _target_of(running: Mapping[str, object]) -> str:
+def _target_of(running: Health | MachineFacts) -> str:
     try:
-        return target_for(str(running["os"]), str(running["arch"]))
+        return target_for(running.os, running.arch)
     except UsageError:
         return ""

@@ -132,17 +132,17 @@ def described(verdict: Verdict, evidence: Evidence) -> Verdict:
     if not (check_in and (health := check_in.health)):
         return verdict
     return verdict._replace(
-        release=health["release"],
-        runtime=health["runtime"],
-        cursor_version=health["cursor_version"],
-        backlog=health["backlog"],
+        release=health.release,
+        runtime=health.runtime,
+        cursor_version=health.cursor_version,
+        backlog=health.backlog,
     )
 
 
 def _as_host(evidence: Evidence) -> Host:
     """A new package can move a machine to other groups, which only its check-ins then say."""
     health = evidence.check_in and evidence.check_in.health
-    return Host(evidence.machine.label, health["groups"] if health else evidence.machine.groups)
+    return Host(evidence.machine.label, health.groups if health else evidence.machine.groups)
 
 
 def _rollouts(

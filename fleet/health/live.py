@@ -26,30 +26,30 @@ def judge_live(known: Known | None, results: Sequence[tuple[Host, HostResult]], 
     holders = defaultdict(list)
     for host, result in results:
         if facts := _facts_of(result):
-            holders[facts["id"]].append(host.name)
+            holders[facts.id].append(host.name)
     verdicts, profiles = [], set()
     for host, result in results:
         profile, expected = expected_of(host, profile_of(host.groups), known.desired)
         profiles.add(profile)
         facts = _facts_of(result)
         verdict = Verdict(host.name, True, profile.name, expected.release, expected.halted)
-        evidence = by_id.get(facts["id"]) if facts else matched.get(host.name)
+        evidence = by_id.get(facts.id) if facts else matched.get(host.name)
         if evidence and (facts or result.state != "unchanged"):
             verdict = described(verdict, evidence)
         if facts:
-            verdict = verdict._replace(machine=facts["id"], os=facts["os"], seen=known.now)
-            verdict = verdict._replace(release=facts["release"], runtime=facts["runtime"])
+            verdict = verdict._replace(machine=facts.id, os=facts.os, seen=known.now)
+            verdict = verdict._replace(release=facts.release, runtime=facts.runtime)
         faults = list(identity_faults(evidence)) if evidence else []
         if not evidence or evidence.machine.state != "retired":
             faults += _answer_faults(result, expected)
-            copies = holders[facts["id"]] if facts else []
+            copies = holders[facts.id] if facts else []
             faults += _key_faults(copies, evidence, matched.get(host.name), has_registry=has_registry)
         verdicts.append(verdict._replace(faults=worst_first(faults)))
     return survey_of(known, verdicts, profiles)
 
 
 def _facts_of(result: HostResult) -> MachineFacts | None:
-    return result.answer.get("machine") if result.answer else None
+    return result.answer.machine if result.answer else None
 
 
 def _answer_faults(result: HostResult, expected: Expected) -> Iterator[Fault]:
@@ -65,14 +65,14 @@ def _answer_faults(result: HostResult, expected: Expected) -> Iterator[Fault]:
 
 
 def _check_faults(answer: Answer) -> Iterator[Fault]:
-    for check in answer.get("checks", []):
-        cause, fix = sentence(check["detail"]), f"Its doctor says: {sentence(check['fix'])}"
-        if check["name"] == "pause":
+    for check in answer.checks:
+        cause, fix = sentence(check.detail), f"Its doctor says: {sentence(check.fix)}"
+        if check.name == "pause":
             yield Fault("paused", cause, fix)
-        elif check["state"] == "fail" and check["name"] == "install":
+        elif check.state == "fail" and check.name == "install":
             yield _NOT_INSTALLED
-        elif check["state"] == "fail":
-            yield Fault("drifted" if check["name"] in _CHECKS_OF_FILES else "degraded", cause, fix)
+        elif check.state == "fail":
+            yield Fault("drifted" if check.name in _CHECKS_OF_FILES else "degraded", cause, fix)
 
 
 def _key_faults(

@@ -52,10 +52,10 @@ def read_known(db: Database) -> Known:
         latest = latest_check_ins(db, keys)
     now, clones = logger_time(db), search.result()
     uninstalls = {
-        entry.record["machine"]: entry.record["received"]
+        entry.record.machine: entry.record.received
         for batch in stream_events(db, Filter(event="uninstall"))
         for entry in batch
-        if entry.trust == "sound"
+        if entry.trust == "sound" and entry.record.received
     }
     evidence = []
     for machine in machines:
@@ -68,7 +68,7 @@ def read_known(db: Database) -> Known:
 def profiles_in(config: Config) -> ProfileOf:
     @cache
     def profile(*groups: str) -> Profile:
-        return Profile(profile_name(groups), compile_release(config, groups)["id"])
+        return Profile(profile_name(groups), compile_release(config, groups).id)
 
     return lambda groups: profile(*policy_groups(config, groups))
 
@@ -76,9 +76,9 @@ def profiles_in(config: Config) -> ProfileOf:
 def _new_losses(db: Database, machine: Machine, latest: CheckIn | None, now: datetime) -> tuple[int, int]:
     """A machine's totals never fall, so by themselves one bad day would keep it degraded for good."""
     health = latest and latest.health
-    if not latest or not health or not (health["dropped"] or health["rejected"]):
+    if not latest or not health or not (health.dropped or health.rejected):
         return 0, 0
     earlier = newest_check_in(db, machine.id, machine.public_key, before=now - LOSSES_COUNT_FOR)
     if earlier and earlier.health and earlier.epoch == latest.epoch:
-        return health["dropped"] - earlier.health["dropped"], health["rejected"] - earlier.health["rejected"]
-    return health["dropped"], health["rejected"]
+        return health.dropped - earlier.health.dropped, health.rejected - earlier.health.rejected
+    return health.dropped, health.rejected

@@ -1,33 +1,29 @@
-"""Asking the service, for the installer and the commands. Light to import."""
+"""Asking the service, for the installer and the commands."""
 
-import json
-import os
 import socket
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
 
 from fleet.errors import FleetError
+from fleet.formats.checkin import Status
+from fleet.formats.codec import from_document, load_document, to_document
+from fleet.formats.messages import Failure
 from fleet.machine.layout import Layout
-from fleet.machine.wire import SOCKET_NAME, request_for
-
-# sun_path holds 104 bytes on macOS and 108 on Linux, with the final NUL.
-MAX_SOCKET_PATH = 103
+from fleet.machine.wire import request_for, socket_address
 
 
-def ask_service(layout: Layout, verb: str, timeout_s: float = 10, **fields: object) -> dict[str, Any]:
+def ask_service(layout: Layout, verb: str, timeout_s: float = 10, **fields: object) -> Status:
     """The service's answer to one request. docs/service.md lists the verbs."""
     try:
-        answer: dict[str, Any] = json.loads(exchange(layout, request_for(verb, fields), timeout_s))
+        answer = load_document(exchange(layout, request_for(verb, to_document(fields)), timeout_s))
+        if "failure" not in answer:
+            return from_document(answer, Status)
+        failure = from_document(answer["failure"], Failure)
     except (OSError, ValueError) as error:
         reason = error if isinstance(error, OSError) else "it closed the connection"
         raise FleetError(
             f"The fleet service does not answer ({reason}).", "Run `fleet doctor --fix` as an administrator."
         ) from error
-    if "failure" in answer:
-        raise FleetError(answer["failure"]["cause"], answer["failure"]["fix"])
-    return answer
+    raise FleetError(failure.cause, failure.fix)
 
 
 def exchange(layout: Layout, request: bytes, timeout_s: float) -> bytes:
@@ -41,18 +37,3 @@ def exchange(layout: Layout, request: bytes, timeout_s: float) -> bytes:
         connection.sendall(request)
         with connection.makefile("rb") as answer:
             return answer.readline()
-
-
-@contextmanager
-def socket_address(layout: Layout) -> Iterator[str]:
-    """A path to the service's socket that is short enough to bind or connect to."""
-    path = layout.run / SOCKET_NAME
-    if len(os.fsencode(path)) <= MAX_SOCKET_PATH:
-        yield str(path)
-        return
-    import tempfile
-
-    # Not $TMPDIR, which can be too long itself.
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        os.symlink(layout.run.absolute(), f"{folder}/run")
-        yield f"{folder}/run/{SOCKET_NAME}"

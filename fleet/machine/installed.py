@@ -1,11 +1,14 @@
 """What is installed on this machine, as every user may read it."""
 
-import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypedDict, cast
+
+from msgspec import Struct
 
 from fleet.errors import FleetError
-from fleet.formats.release import RELEASE_FORMAT, Release, release_id
+from fleet.formats.codec import Document, NewerFormatError, from_document, load_document, readable_fields
+from fleet.formats.release import Release, release_from
 from fleet.machine.files import content_of
 from fleet.machine.layout import Layout
 
@@ -13,59 +16,65 @@ INSTALLED_FORMAT = 1
 REPAIR = "Run `fleet doctor --fix` as an administrator, or deploy to this machine again."
 
 
-class Version(TypedDict):
-    release: str
-    runtime: str
+class Version(Struct, frozen=True, kw_only=True):
+    release: str = ""
+    runtime: str = ""
     # The policy groups that the release was compiled for.
-    groups: list[str]
+    groups: list[str] = []
 
 
-class Installed(Version):
-    """`release` and `runtime` are "" until a first install has passed its self-test, and once an uninstall began."""
+class Installed(Version, frozen=True, kw_only=True, tag_field="format", tag=INSTALLED_FORMAT):
+    """`release` and `runtime` are "" until a first install has passed its self-test, and once an uninstall began.
 
-    format: int
-    machine: str
-    public_key: str
-    epoch: str
-    label: str
+    Every field is written, since fleet 0.1.0 takes a file that lacks one for a damaged file.
+    """
+
+    machine: str = ""
+    public_key: str = ""
+    epoch: str = ""
+    label: str = ""
     # The user name of the logger account, and a hash of the logger address that it was stored for.
-    account: str
-    account_for: str
+    account: str = ""
+    account_for: str = ""
     # When the newest release that this machine was given had been chosen, in seconds since 1970. Every deploy
     # moves it on, so the public copy has it only as of the last real change.
-    issued: int
-    previous: Version | None
+    issued: int = 0
+    previous: Version | None = None
+
+    @property
+    def has_identity(self) -> bool:
+        return bool(self.machine and self.public_key and self.epoch)
 
 
-def read_versioned(path: Path, newest: int) -> dict[str, Any] | None:
-    """A JSON file of ours, or None if it is missing or damaged. One from a newer fleet is refused."""
-    try:
-        saved = json.loads(content_of(path) or b"")
-    except (ValueError, RecursionError):
-        return None
-    if not isinstance(saved, dict) or not isinstance(saved.get("format"), int):
-        return None
-    if saved["format"] > newest:
-        raise FleetError(
-            f"{path} has format {saved['format']}, and this fleet knows formats up to {newest}.",
-            "Use the newer fleet that wrote it.",
-        )
-    return saved
-
-
-def installed_in(path: Path) -> Installed | None:
-    saved = read_versioned(path, INSTALLED_FORMAT)
-    return cast(Installed, saved) if saved and saved.keys() >= Installed.__required_keys__ else None
+def installed_in(*copies: Path) -> Installed | None:
+    """Each field comes from the first copy in which it is sound. None where no copy has any."""
+    fields: Document = {}
+    for path in copies:
+        with _unless_damaged(path):
+            fields = readable_fields(load_document(content_of(path) or b""), Installed) | fields
+    return from_document(fields, Installed) if fields else None
 
 
 def release_in(path: Path) -> Release | None:
-    """None also where the content does not match its id."""
-    saved = read_versioned(path, RELEASE_FORMAT)
-    return cast(Release, saved) if saved and saved.get("id") == release_id(saved) else None
+    """None where it is missing or damaged, or does not match its id."""
+    with _unless_damaged(path):
+        return release_from(load_document(content_of(path) or b""))
+    return None
+
+
+@contextmanager
+def _unless_damaged(path: Path) -> Iterator[None]:
+    """Passes over a damaged file, but refuses one from a newer fleet."""
+    try:
+        yield
+    except NewerFormatError as error:
+        raise FleetError(f"{path} {error}.", "Use the newer fleet that wrote it.") from None
+    except ValueError:
+        pass
 
 
 def read_installed(layout: Layout) -> Installed:
-    if installed := installed_in(layout.installed_file):
+    if (installed := installed_in(layout.installed_file)) and installed.has_identity:
         return installed
     raise FleetError(f"{layout.installed_file} is missing or damaged.", REPAIR)
 

@@ -95,7 +95,10 @@ def layout_json(layout: Layout) -> bytes:
 
 
 def load_layout(code: Path) -> Layout:
-    """The layout of the install whose code folder is `code`. Where layout.json is lost or wrong, the path tells."""
+    """The layout of the install whose code folder is `code`. Where layout.json is lost or wrong, the path tells.
+
+    It is read without msgspec, which would add megabytes to the idle privileged process.
+    """
     try:
         saved = json.loads((code / "layout.json").read_bytes())
         layout = layout_for(saved["platform"], saved["scope"], saved["root"])

@@ -4,20 +4,22 @@ On stdin, `install` takes the package's request on the first line. Any further l
 """
 
 import argparse
-import json
 import os
 import re
 import sys
 from pathlib import Path
-from typing import cast
+
+from msgspec.structs import replace
 
 from fleet.errors import FleetError, UsageError
-from fleet.formats.messages import MESSAGE_FORMAT, Answer, Request
+from fleet.formats.codec import to_json
+from fleet.formats.messages import Answer, Request
 from fleet.formats.release import Release
 from fleet.formats.uri import credential_in, parse_uri
 from fleet.machine.files import content_of
 from fleet.machine.installed import read_release
-from fleet.machine.installer.main import REQUEST_LIMIT, answer_to
+from fleet.machine.installer.call import addressed_to
+from fleet.machine.installer.main import REQUEST_LIMIT, answer_to, read_request
 from fleet.machine.layout import Layout, load_layout
 from fleet.machine.platforms.interface import platform_of
 
@@ -55,35 +57,36 @@ def _handed_over(layout: Layout) -> bytes:
     return content_of(path) or b""
 
 
-def _add_secrets(request: Request, release: Release, lines: bytes) -> None:
+def _with_secrets(request: Request, release: Release | None, lines: bytes) -> Request:
     """The lines are a URI with its login, and `token:<webhook>=<token>`. No message may quote one."""
+    credential, tokens = None, {}
     for line in filter(None, map(str.strip, lines.decode("utf-8-sig", errors="replace").splitlines())):
         if token := re.fullmatch(r"token:([^=]+)=(.+)", line):
-            request.setdefault("tokens", {})[token[1]] = token[2]
+            tokens[token[1]] = token[2]
         elif line.startswith("mongodb"):
-            request["credential"] = credential_in(line)
+            credential = credential_in(line)
         else:
             raise UsageError("The credential is not a MongoDB URI with a login.", GET_ONE)
-    if release["logger"] and "credential" in request:
+    if release and release.logger and credential:
         from fleet.store.client.rights import check_if_reachable
 
-        if unchecked := check_if_reachable(release["logger"], request["credential"]):
+        if unchecked := check_if_reachable(release.logger, credential):
             _write(f"Note: {unchecked}")
+    return replace(request, credential=credential, tokens=tokens)
 
 
 def _ask(layout: Layout, request: Request) -> Answer:
-    where = {"platform": layout.platform, "scope": layout.scope, "root": str(layout.root)}
     own = Path(sys.argv[0]).resolve().parent
-    return answer_to(json.dumps({**request, **where}).encode(), layout.code.resolve(), own)
+    return answer_to(to_json(addressed_to(layout, request)), layout.code.resolve(), own)
 
 
 def _change(layout: Layout, request: Request) -> Answer:
     answer = _ask(layout, request)
-    for line in [*(f"changed: {each}" for each in answer["changes"]), *(f"Note: {n}" for n in answer["notices"])]:
+    for line in [*(f"changed: {each}" for each in answer.changes), *(f"Note: {n}" for n in answer.notices)]:
         _write(line)
-    if failure := answer.get("failure"):
-        raise FleetError(failure["cause"], failure["fix"])
-    if answer.get("needs_credential"):
+    if failure := answer.failure:
+        raise FleetError(failure.cause, failure.fix)
+    if answer.needs_credential:
         raise CredentialMissing(
             "This machine has no working credential for the logger, so nothing was changed.",
             "Run the script from `fleet logger enrol --script` first, or pipe the credential to the install script "
@@ -94,39 +97,37 @@ def _change(layout: Layout, request: Request) -> Answer:
 
 def _install(layout: Layout, stdin: bytes, *, force: bool) -> None:
     first_line, _, secrets = stdin.partition(b"\n")
-    request = cast(Request, {**json.loads(first_line), "force": force})
-    _add_secrets(request, request["release"], secrets.strip() or _handed_over(layout))
-    answer = _change(layout, request)
+    request = replace(read_request(first_line), force=force)
+    answer = _change(layout, _with_secrets(request, request.release, secrets.strip() or _handed_over(layout)))
     _hand_over_file(layout).unlink(missing_ok=True)
-    machine = answer["machine"]
-    outcome = "is installed" if answer["changes"] else "was installed already"
-    _write(f"Release {machine['release']} {outcome}. This machine's id is {machine['id']}.")
+    machine = answer.machine
+    assert machine
+    outcome = "is installed" if answer.changes else "was installed already"
+    _write(f"Release {machine.release} {outcome}. This machine's id is {machine.id}.")
 
 
 def _replace_credential(layout: Layout) -> None:
     secrets, release = _handed_over(layout), read_release(layout)
     hosts = parse_uri(secrets.decode().partition("\n")[0]).hosts
-    if not release["logger"] or parse_uri(release["logger"]["uri"]).hosts != hosts:
+    if not release.logger or parse_uri(release.logger.uri).hosts != hosts:
         _write("The credential waits for a package that names its logger.")
         return
     # Whatever happens next: a wrong one that stayed would stop the next update.
     _hand_over_file(layout).unlink()
-    request = Request(format=MESSAGE_FORMAT, action="repair")
-    _add_secrets(request, release, secrets)
-    _change(layout, request)
+    _change(layout, _with_secrets(Request(action="repair"), release, secrets))
     _write("This machine has the credential.")
 
 
 def _status(layout: Layout) -> int:
     """One line, for an inventory. It is built from our own words, so that it can stand inside Jamf's tags."""
-    answer = _ask(layout, Request(format=MESSAGE_FORMAT, action="status"))
-    if not (machine := answer.get("machine")):
+    answer = _ask(layout, Request(action="status"))
+    if not (machine := answer.machine):
         _write("Not installed")
         return 1
-    failed = [check["name"] for check in answer.get("checks", []) if check["state"] == "fail"]
-    failed += ["installer"] if "failure" in answer else []
+    failed = [check.name for check in answer.checks if check.state == "fail"]
+    failed += ["installer"] if answer.failure else []
     state = f"Failing ({', '.join(failed)})" if failed else "Healthy"
-    _write(f"{state} release={machine['release']} runtime={machine['runtime']} machine={machine['id']}")
+    _write(f"{state} release={machine.release} runtime={machine.runtime} machine={machine.id}")
     return int(bool(failed))
 
 
@@ -145,7 +146,7 @@ def main(code: Path, arguments: list[str]) -> None:
         elif options.verb == "credential":
             _replace_credential(layout)
         elif options.verb == "uninstall":
-            _change(layout, Request(format=MESSAGE_FORMAT, action="uninstall", force=options.force))
+            _change(layout, Request(action="uninstall", force=options.force))
             _write("fleet was removed. `fleet machines retire` stops the fleet from expecting this machine.")
         else:
             sys.exit(_status(layout))

@@ -11,11 +11,18 @@ hook_call.py writes its own request, because it cannot afford to import this.
 """
 
 import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
+
+from fleet.machine.layout import Layout
 
 VERSION = "fleet1"
 SOCKET_NAME = "service.sock"
 MAX_HEADER = 256
+# sun_path holds 104 bytes on macOS and 108 on Linux, with the final NUL.
+MAX_SOCKET_PATH = 103
 
 
 class Header(NamedTuple):
@@ -39,3 +46,18 @@ def parse_header(line: bytes) -> Header:
 
 def answer_line(answer: object) -> bytes:
     return json.dumps(answer, separators=(",", ":")).encode() + b"\n"
+
+
+@contextmanager
+def socket_address(layout: Layout) -> Iterator[str]:
+    """A path to the service's socket that is short enough to bind or connect to."""
+    path = layout.run / SOCKET_NAME
+    if len(os.fsencode(path)) <= MAX_SOCKET_PATH:
+        yield str(path)
+        return
+    import tempfile
+
+    # Not $TMPDIR, which can be too long itself.
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        os.symlink(layout.run.absolute(), f"{folder}/run")
+        yield f"{folder}/run/{SOCKET_NAME}"

@@ -53,7 +53,7 @@ class _Content(NamedTuple):
 
 
 def load_capture(settings: PolicySettings) -> Capture:
-    return Capture(settings["capture"], load_redactor(tuple(settings["redact"])))
+    return Capture(settings.capture, load_redactor(tuple(settings.redact)))
 
 
 def draft_of(capture: Capture, payload: Payload, decision: Decision) -> Draft:
@@ -75,7 +75,7 @@ def draft_of(capture: Capture, payload: Payload, decision: Decision) -> Draft:
     tokens = _integers({name: payload.fields.get(f"{name}_tokens") for name in _TOKENS})
     groups = {"tokens": tokens, "sizes": sizes, "oddities": list(payload.oddities)}
     draft.update(_integers(numbers), **{name: group for name, group in groups.items() if group})
-    return cast(Draft, draft)
+    return Draft(**draft)
 
 
 def _labels(capture: Capture, payload: Payload, tool: str, arguments: dict[str, Any]) -> dict[str, str]:

@@ -1,13 +1,13 @@
 """From an event to allow, ask or deny."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 from fleet.agents.cursor.events import EVENTS, Permission
 from fleet.agents.cursor.payload import Payload
-from fleet.formats.policy import PolicySettings
+from fleet.formats.policy import Action, PolicySettings, Rule
 from fleet.policy.attempt import TOOL_KINDS, Attempt, Kind, is_guarded
-from fleet.policy.decision import Action, Caller, Decision, Hit
+from fleet.policy.decision import Caller, Decision, Hit
 from fleet.policy.rules.built_in import GUARDS
 from fleet.policy.rules.catalog import BUILT_IN
 from fleet.policy.rules.clues import clues_in
@@ -46,10 +46,10 @@ class _Match(NamedTuple):
 
 
 def load_policy(settings: PolicySettings) -> Policy:
-    return policy_of(settings["rules"], enforces=settings["mode"] == "enforce")
+    return policy_of(settings.rules, enforces=settings.mode == "enforce")
 
 
-def policy_of(compiled_rules: list[dict[str, Any]], *, enforces: bool = True) -> Policy:
+def policy_of(compiled_rules: list[Rule], *, enforces: bool = True) -> Policy:
     regexes = Regexes()
     rules = [_load_rule(rule, regexes) for rule in compiled_rules]
     by_kind = {kind: [rule for rule in rules if kind in rule.guard.kinds] for kind in get_args(Kind)}
@@ -57,16 +57,16 @@ def policy_of(compiled_rules: list[dict[str, Any]], *, enforces: bool = True) ->
     return Policy(enforces, rules, by_kind, sorted(clues))
 
 
-def _load_rule(rule: dict[str, Any], regexes: Regexes) -> LoadedRule:
-    if "use" in rule:
-        built_in = BUILT_IN[rule["use"]]
-        guard, message, advice = GUARDS[rule["use"]](rule), built_in.message, built_in.advice
+def _load_rule(rule: Rule, regexes: Regexes) -> LoadedRule:
+    if rule.use:
+        built_in = BUILT_IN[rule.use]
+        guard, message, advice = GUARDS[rule.use](rule), built_in.message, built_in.advice
     else:
         guard, message, advice = custom_guard(rule, regexes), "Your organization restricts this action.", ""
-    if "message" in rule:
-        message, advice = rule["message"], ""
-    exempt = frozenset(map(_account, rule.get("exempt_users", ())))
-    return LoadedRule(rule["id"], rule["action"], guard, message, rule.get("agent_message", advice), exempt)
+    if rule.message:
+        message, advice = rule.message, ""
+    exempt = frozenset(map(_account, rule.exempt_users or ()))
+    return LoadedRule(rule.id, rule.action, guard, message, rule.agent_message or advice, exempt)
 
 
 def _account(user: str) -> str:

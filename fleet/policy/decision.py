@@ -3,8 +3,7 @@
 from typing import Literal, NamedTuple
 
 from fleet.agents.cursor.events import Permission
-
-Action = Literal["monitor", "ask", "deny"]
+from fleet.formats.policy import Action
 
 
 class Caller(NamedTuple):

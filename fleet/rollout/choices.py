@@ -3,6 +3,8 @@
 import json
 from collections.abc import Iterable, Mapping
 
+from msgspec.structs import replace
+
 from fleet.config.compile import profile_name
 from fleet.rollout.inventory import Host
 from fleet.store.desired import GROUPS, Desired, host_key, step_back
@@ -28,10 +30,10 @@ def choice_for(desired: DesiredState, host: Host, configured: str) -> Desired | 
     chosen = desired.get(profile)
     # A deploy that was halted while it moved the host to this profile holds the host, but not the profile.
     if chosen and own and own.halted:
-        return chosen._replace(halted=own.halted)
+        return replace(chosen, halted=own.halted)
     if chosen and groups and groups.halted:
         was_moved = groups.history and _profile_under(groups.history[0].release, host) != profile
-        return chosen._replace(halted=groups.halted) if was_moved else chosen
+        return replace(chosen, halted=groups.halted) if was_moved else chosen
     return chosen
 
 

@@ -42,7 +42,7 @@ def compiled_goals(push: Push, hosts: list[str], desired: DesiredState, tokens_o
     for profile, host in {push.profile_of(host): host for host in hosts}.items():
         release = compile_release(push.config, push.hosts[host].groups)
         goals[profile] = Goal(release, runtimes, issued, tokens_of(release))
-        push.report.releases[profile] = release["id"]
+        push.report.releases[profile] = release.id
     return {host: goals[push.profile_of(host)] for host in hosts}
 
 
@@ -85,7 +85,7 @@ def choose_goals(push: Push, before: DesiredState) -> DesiredState:
         desired[groups.profile] = groups
     for host, goal in push.goals.items():
         key, shared = host_key(host), desired.get(deployed_profile(desired, push.hosts[host], push.profile_of(host)))
-        wanted = goal.release["id"], goal.runtimes
+        wanted = goal.release.id, goal.runtimes
         if push.is_partial and (not shared or shared.halted or (shared.release, shared.runtimes) != wanted):
             desired[key] = set_desired(db, key, goal.release, goal.runtimes, issued=goal.issued)
         elif key in before and (before[key].release or before[key].halted):

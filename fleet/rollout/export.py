@@ -9,6 +9,7 @@ from pathlib import Path
 from fleet.config.compile import compile_release, logger_address, policy_groups, profile_name
 from fleet.config.schema import Config
 from fleet.errors import FleetError, UsageError
+from fleet.formats.codec import to_document
 from fleet.formats.messages import MESSAGE_FORMAT
 from fleet.packaging.runtime.build import build_runtime
 from fleet.packaging.runtime.targets import TARGETS, target_for
@@ -36,7 +37,7 @@ def export_playbooks(
     artifacts = folder / "artifacts"
     if folder.exists() and not artifacts.is_dir() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
         raise UsageError(f"{folder} holds something other than an earlier export.", "Name a new or empty folder.")
-    database = logger_address(config)["database"]
+    database = logger_address(config).database
     hosts = load_hosts(inventory or config.inventory, limit, access, config.folder)
     combinations = {
         (),
@@ -54,7 +55,7 @@ def export_playbooks(
         "issued": int(time.time()),
         "database": database,
         "policy_groups": sorted(config.groups),
-        "profiles": [{"groups": groups, "release": release} for groups, release in releases.items()],
+        "profiles": [{"groups": groups, "release": to_document(release)} for groups, release in releases.items()],
         "runtimes": {
             " ".join(names): listed[target_for(*names)] for names in _PLATFORMS if target_for(*names) in listed
         },
@@ -69,4 +70,4 @@ def export_playbooks(
         (artifacts / "manifest.json").write_text(json.dumps(manifest, indent=1) + "\n")
     except OSError as error:
         raise FleetError(f"Could not write to {folder}: {error}.", "Name another folder.") from None
-    return {profile_name(groups): release["id"] for groups, release in releases.items()}
+    return {profile_name(groups): release.id for groups, release in releases.items()}

@@ -39,7 +39,7 @@ def token_source(
 
     def tokens_of(release: Release) -> dict[str, str]:
         given = webhook_tokens(release)
-        wanted = [webhook for webhook in release["webhooks"] if "token" in webhook and webhook["name"] not in given]
-        return given | {hook["name"]: token for hook in wanted if (token := kept_token(hook["name"], hook["url"]))}
+        wanted = [webhook for webhook in release.webhooks if webhook.token and webhook.name not in given]
+        return given | {hook.name: token for hook in wanted if (token := kept_token(hook.name, hook.url))}
 
     return tokens_of

@@ -7,11 +7,13 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from fleet.agents.cursor.hooksfile import our_entries
 from fleet.config.schema import Config
 from fleet.errors import FleetError, UsageError
 from fleet.formats.address import Credential
-from fleet.formats.messages import MESSAGE_FORMAT, Answer, Request
+from fleet.formats.messages import Answer, Request
 from fleet.formats.release import Release
 from fleet.machine.files import content_of, remove_tree
 from fleet.machine.installer.call import call_installer
@@ -43,7 +45,7 @@ def ask_installer(layout: Layout, request: Request) -> Answer:
     runtime = build_runtime(this_target())
     with contextlib.suppress(FleetError):
         answer = call_installer(layout, request, place_runtime(runtime, layout))
-        if not answer.get("needs_runtime"):
+        if not answer.needs_runtime:
             return answer
     remove_tree(layout.runtimes / (runtime.id + FRESH))
     return call_installer(layout, request, place_runtime(runtime, layout, runtime.id + FRESH))
@@ -56,7 +58,6 @@ def default_label(layout: Layout) -> str:
 
 def install_request(release: Release, label: str, groups: list[str]) -> Request:
     return Request(
-        format=MESSAGE_FORMAT,
         action="install",
         release=release,
         label=label,
@@ -83,31 +84,31 @@ def install_here(layout: Layout, config: Config, request: Request, ask_credentia
     require_rights(layout)
     is_new = not os.path.lexists(layout.code)
     answer = ask_installer(layout, request)
-    if is_new and request.get("check"):
+    if is_new and request.check:
         remove_tree(layout.code)
-    address = request["release"]["logger"]
-    if address is None or request.get("check") or "failure" in answer:
+    address = request.release.logger if request.release else None
+    if address is None or request.check or answer.failure:
         return answer
-    login = None if "credential" in request else _admin_login(config)
+    login = None if request.credential else _admin_login(config)
     if login is None:
-        if answer.get("needs_credential"):
-            answer = ask_installer(layout, {**request, "credential": ask_credential()})
+        if answer.needs_credential:
+            answer = ask_installer(layout, replace(request, credential=ask_credential()))
         return answer
 
     from fleet.store.login import open_as
 
     try:
         with open_as(login, address) as db:
-            if answer.get("needs_credential"):
+            if answer.needs_credential:
                 answer = _install_with_account(db, layout, config, request)
-            if "failure" not in answer:
+            if answer.machine and not answer.failure:
                 from fleet.store.registry import bind
 
-                bind(db, answer["machine"], request["label"], request["groups"])
+                bind(db, answer.machine, request.label or "", request.groups or [])
     except FleetError as error:
-        if answer.get("needs_credential"):
+        if answer.needs_credential:
             raise
-        answer["notices"].append(f"The machine was not confirmed in the logger. {error}")
+        answer.notices.append(f"The machine was not confirmed in the logger. {error}")
     return answer
 
 
@@ -116,23 +117,23 @@ def _install_with_account(db: "Database", layout: Layout, config: Config, reques
     from fleet.store.accounts import create_machine_account, shared_credential
     from fleet.store.setup import read_settings
 
-    address, label = request["release"]["logger"], request["label"]
-    assert address and config.logger
+    address, label = request.release.logger if request.release else None, request.label
+    assert address and label and config.logger
     read_settings(db)
     if config.logger.accounts == "shared":
-        return ask_installer(layout, {**request, "credential": shared_credential(address, config.logger.login_file)})
+        return ask_installer(layout, replace(request, credential=shared_credential(address, config.logger.login_file)))
     credential = create_machine_account(db, label)
-    answer = ask_installer(layout, {**request, "credential": credential})
-    held, replaced = (answer[key]["account"] if key in answer else "" for key in ("machine", "before"))
-    drop_if_own(db, [(label, account) for account in {credential["username"], replaced} - {held}])
+    answer = ask_installer(layout, replace(request, credential=credential))
+    held, replaced = (facts.account if facts else "" for facts in (answer.machine, answer.before))
+    drop_if_own(db, [(label, account) for account in {credential.username, replaced} - {held}])
     return answer
 
 
 def uninstall_here(layout: Layout, *, force: bool, check: bool = False) -> Answer:
     if not os.path.lexists(layout.code) and not our_entries(content_of(layout.hooks_file) or b""):
-        return Answer(format=MESSAGE_FORMAT, changes=[], notices=[])
+        return Answer(changes=[], notices=[])
     require_rights(layout)
-    request = Request(format=MESSAGE_FORMAT, action="uninstall", force=force, check=check)
+    request = Request(action="uninstall", force=force, check=check)
     with contextlib.suppress(FleetError):
         return call_installer(layout, request)
     return ask_installer(layout, request)
@@ -140,7 +141,7 @@ def uninstall_here(layout: Layout, *, force: bool, check: bool = False) -> Answe
 
 def end_account(config: Config, answer: Answer) -> bool:
     """After an uninstall. False where this workstation has no admin's login for that."""
-    if config.logger is None or "before" not in answer or (login := _admin_login(config)) is None:
+    if config.logger is None or not answer.before or (login := _admin_login(config)) is None:
         return False
     from fleet.config.compile import logger_address
     from fleet.rollout.registry import drop_if_own
@@ -148,7 +149,7 @@ def end_account(config: Config, answer: Answer) -> bool:
     from fleet.store.registry import list_machines, mark_uninstalled
 
     with open_as(login, logger_address(config)) as db:
-        machines = list_machines(db, [answer["before"]["id"]])
+        machines = list_machines(db, [answer.before.id])
         drop_if_own(db, [(machine.label, machine.account) for machine in machines if machine.confirmed])
         for machine in machines:
             mark_uninstalled(db, machine.id)

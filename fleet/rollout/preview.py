@@ -3,9 +3,11 @@
 import base64
 import difflib
 import json
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
+from msgspec.structs import replace
+
+from fleet.formats.codec import Document, to_document
 from fleet.formats.release import Release
 from fleet.rollout.deploy import TokensOf, compiled_goals, pending_hosts, stored_goals
 from fleet.rollout.push import Goal, Push
@@ -28,12 +30,14 @@ def preview(push: Push, tokens_of: TokensOf, *, pending: bool, force: bool) -> d
 
     def job(host: str) -> Job:
         install = push.install_job(host, force=force)
-        return Job({**install.request, "check": True}, [*install.runtimes, CURRENT])
+        return Job(replace(install.request, check=True), [*install.runtimes, CURRENT])
 
     def take(result: HostResult) -> None:
         goal = push.goals[result.host]
         if result.state in GOOD:
-            installed = result.answer.pop("installed_release", None) if result.answer else None
+            installed = None
+            if result.answer:  # Taken out, so that the report does not hold a release for each host.
+                installed, result.answer.installed_release = result.answer.installed_release, None
             if lines := tuple(release_diff(installed, goal.release)):
                 differences.setdefault(lines, []).append(result.host)
             changes = _changes(result, goal, renew=push.registry.needs_renewal(result.host))
@@ -47,10 +51,10 @@ def preview(push: Push, tokens_of: TokensOf, *, pending: bool, force: bool) -> d
 
 def _changes(result: HostResult, goal: Goal, *, renew: bool) -> list[str]:
     """The installer cannot know of a runtime that it was not sent, or of a rotation."""
-    if not result.answer or "machine" not in result.answer:
+    if not result.answer or not result.answer.machine:
         return [f"first install{result.target and f' ({result.target})'}"]
-    changes = [*result.answer["changes"], *["logger credential"] * renew]
-    if result.answer["machine"]["runtime"] not in goal.runtimes.values():
+    changes = [*result.answer.changes, *["logger credential"] * renew]
+    if result.answer.machine.runtime not in goal.runtimes.values():
         changes.append("runtime")
     return list(dict.fromkeys(changes))
 
@@ -59,7 +63,7 @@ def release_diff(old: Release | None, new: Release) -> Iterator[str]:
     """Lines that start with + (added), - (removed) or ~ (changed), and indented details."""
     try:
         before = _parts(old) if old else {}
-    except (KeyError, TypeError, AttributeError, ValueError):
+    except (KeyError, ValueError):
         before = {}  # Its release file was tampered with.
     after = _parts(new)
     for name, settings in before.items():
@@ -72,27 +76,28 @@ def release_diff(old: Release | None, new: Release) -> Iterator[str]:
             yield from _changed(name, before[name], settings)
 
 
-def _parts(release: Release) -> dict[str, Mapping[str, Any]]:
-    policy, logger = release["policy"], release["logger"]
-    parts: dict[str, Mapping[str, Any]] = {
-        "policy": {"mode": policy["mode"], "fail_closed": release["fail_closed"], "redact": policy["redact"]},
-        "capture": dict(policy["capture"].items()),
-        "events": {"registered": release["events"]},
-        "logger": logger or {},
+def _parts(release: Release) -> dict[str, Document]:
+    policy, logger = release.policy, release.logger
+    parts: dict[str, Document] = {
+        "policy": {"mode": policy.mode, "fail_closed": release.fail_closed, "redact": policy.redact},
+        "capture": dict(policy.capture.items()),
+        "events": {"registered": release.events},
+        "logger": to_document(logger or {}),
     }
-    parts |= {f"rule {rule['id']}": {key: rule[key] for key in rule if key != "id"} for rule in policy["rules"]}
-    for hook in release["hooks"]:
-        settings = {**hook["options"], **hook["entry"]}
-        if hook["kind"] == "script":
+    for rule in map(to_document, policy.rules):
+        parts[f"rule {rule.pop('id')}"] = rule
+    for hook in release.hooks:
+        settings = to_document(hook.options) | to_document(hook.entry)
+        if hook.kind == "script":
             systems_of: dict[str, list[str]] = {}
             for system, name in settings.pop("run").items():
                 systems_of.setdefault(name, []).append(system)
             for name, systems in systems_of.items():
-                settings[f"script ({', '.join(systems)})"] = base64.b64decode(release["scripts"][name]).decode(
+                settings[f"script ({', '.join(systems)})"] = base64.b64decode(release.scripts[name]).decode(
                     errors="replace"
                 )
-        parts[f"hook {hook['event']} {hook['name']}"] = settings
-    return parts | {f"webhook {webhook['name']}": webhook for webhook in release["webhooks"]}
+        parts[f"hook {hook.event} {hook.name}"] = settings
+    return parts | {f"webhook {webhook.name}": to_document(webhook) for webhook in release.webhooks}
 
 
 def _is_long(value: object) -> bool:
@@ -105,12 +110,12 @@ def _shown(value: object) -> str:
     return value if isinstance(value, str) else "unset" if value is None else json.dumps(value, ensure_ascii=False)
 
 
-def _summary(settings: Mapping[str, Any]) -> str:
+def _summary(settings: Document) -> str:
     text = ", ".join(f"{key} {_shown(value)}" for key, value in settings.items() if value)
     return text if len(text) <= 160 else f"{text[:157]}..."
 
 
-def _changed(name: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+def _changed(name: str, old: Document, new: Document) -> Iterator[str]:
     for key in {**old, **new}:
         was, now = old.get(key), new.get(key)
         if was == now:

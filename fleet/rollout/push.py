@@ -7,7 +7,7 @@ from typing import NamedTuple
 from fleet.config.compile import policy_groups, profile_name
 from fleet.config.schema import Config
 from fleet.errors import FleetError
-from fleet.formats.messages import MESSAGE_FORMAT, Request
+from fleet.formats.messages import Request
 from fleet.formats.release import Release
 from fleet.rollout.ansible.session import Session
 from fleet.rollout.choices import DesiredState, choice_for
@@ -90,9 +90,14 @@ class Push:
     def install_job(self, host: str, *, force: bool = False) -> Job:
         goal = self.goals[host]
         request = Request(
-            format=MESSAGE_FORMAT, action="install", release=goal.release, issued=goal.issued, force=force
+            action="install",
+            release=goal.release,
+            tokens=goal.tokens,
+            label=host,
+            groups=self.groups_of(host),
+            issued=goal.issued,
+            force=force,
         )
-        request.update({"label": host, "groups": self.groups_of(host), "tokens": goal.tokens})
         return Job(request, runtime_folders(goal.runtimes), goal.runtimes, self.registry.needs_renewal(host))
 
     def reach(self, hosts: list[str]) -> list[str]:
@@ -123,7 +128,7 @@ class Push:
         for host in hosts:
             result, profile = self.report.results[host], self.profile_of(host)
             reason = "" if state or result.state in GOOD else result.reason
-            release = self.goals[host].release["id"] if host in self.goals else ""
+            release = self.goals[host].release.id if host in self.goals else ""
             entries.append(Progress(host, profile, release, state or result.state, reason, wave))
         set_progress(self.db, entries)
 
@@ -137,7 +142,7 @@ class Push:
             self.registry.drop_unused(result.host)
         if result.state not in GOOD:
             self.report.add(result)
-        elif result.answer and (probe := result.answer.get("probe")) and probe not in self._unproven:
+        elif result.answer and (probe := result.answer.probe) and probe not in self._unproven:
             self._unproven[probe] = result
             waiting = "Its installer has finished, and its probe record was still awaited."
             self.report.results[result.host] = result._replace(state="interrupted", reason=waiting)
@@ -165,9 +170,9 @@ class Push:
             if status.state == "unreachable":
                 self.report.add(result._replace(state="unreachable", reason=status.reason))
                 continue
-            checks = status.answer.get("checks", []) if status.answer else []
-            faults = [check for check in checks if check["state"] == "fail"]
+            checks = status.answer.checks if status.answer else []
+            faults = [check for check in checks if check.state == "fail"]
             cause = f"Its probe record did not reach the logger in {span(self._probe_timeout_s)}."
-            fix = faults[0]["fix"] if faults else "Check that the machine can reach logger.uri."
-            self.report.add(result.failed(" ".join([cause, *(check["detail"] for check in faults[:1])]), fix))
+            fix = faults[0].fix if faults else "Check that the machine can reach logger.uri."
+            self.report.add(result.failed(" ".join([cause, *(check.detail for check in faults[:1])]), fix))
         self._unproven.clear()

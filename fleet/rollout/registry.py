@@ -48,7 +48,7 @@ class Registry:
             return False
         account = self.machines[label].account
         if self.is_shared:
-            return account != self._shared["username"]
+            return account != self._shared.username
         return account in self._due or account not in self._accounts.get(label, [])
 
     def check_shared_account(self) -> None:
@@ -59,8 +59,8 @@ class Registry:
         if self.is_shared:
             return self._shared
         credential = create_machine_account(self._db, label)
-        self._accounts.setdefault(label, []).append(credential["username"])
-        self._made[label] = credential["username"]
+        self._accounts.setdefault(label, []).append(credential.username)
+        self._made[label] = credential.username
         return credential
 
     def drop_unused(self, label: str) -> None:
@@ -70,14 +70,14 @@ class Registry:
 
     def confirm(self, host: Host, answer: Answer) -> None:
         """Bind the machine to its inventory host, and drop each account of that host that it does not hold."""
-        facts = answer.get("machine")
+        facts = answer.machine
         if facts is None:
             # An installer that crashed may hold the new account, and one that could not read its state an old one.
-            if "failure" in answer:
+            if answer.failure:
                 self.drop_unused(host.name)
             return
-        held = facts["account"]
-        if (other := self._labels.setdefault(facts["id"], host.name)) != host.name:
+        held = facts.account
+        if (other := self._labels.setdefault(facts.id, host.name)) != host.name:
             raise FleetError(
                 f"It has the identity of {other}: one machine is in the inventory twice, or one is a clone.",
                 f"Remove one of the names, or run `fleet uninstall --limit {host.name}` and deploy again.",
@@ -87,8 +87,8 @@ class Registry:
         for account in [name for name in known if name != held]:
             drop_account(self._db, account)
             known.remove(account)
-        if "before" in answer and answer["before"]["account"] not in (held, "") and not self.is_shared:
-            self._replaced.add((host.name, answer["before"]["account"]))
+        if answer.before and answer.before.account not in (held, "") and not self.is_shared:
+            self._replaced.add((host.name, answer.before.account))
 
     def drop_replaced(self) -> None:
         """Accounts that another deploy made while ours ran, and that ours then replaced."""
@@ -108,7 +108,7 @@ class Registry:
         if label in self.machines:
             mark_uninstalled(self._db, self.machines[label].id)
         # A host's word is good enough only for a key that nobody has vouched for.
-        for machine in list_machines(self._db, [answer["before"]["id"]]) if answer and "before" in answer else []:
+        for machine in list_machines(self._db, [answer.before.id]) if answer and answer.before else []:
             if not machine.confirmed:
                 mark_uninstalled(self._db, machine.id)
 

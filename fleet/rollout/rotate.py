@@ -1,12 +1,12 @@
 """`fleet logger rotate`. An old account is dropped only once its machine holds the new one, so no record is lost."""
 
-from fleet.formats.messages import MESSAGE_FORMAT
+from fleet.formats.messages import Request
 from fleet.rollout.push import Push
 from fleet.rollout.results import GOOD, HostResult
 from fleet.rollout.visit import CURRENT, Job
 from fleet.wording import counted
 
-ROTATE = Job({"format": MESSAGE_FORMAT, "action": "repair"}, [CURRENT], renew=True)
+ROTATE = Job(Request(action="repair"), [CURRENT], renew=True)
 
 
 def rotate(push: Push) -> None:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection
 
-from fleet.formats.messages import MESSAGE_FORMAT, Request
+from fleet.formats.messages import Request
 from fleet.rollout.push import WAITING, Push
 from fleet.rollout.results import GOOD, HostResult
 from fleet.rollout.visit import CURRENT, Job, visit
@@ -114,14 +114,12 @@ class StagedRollout:
 
     def _count(self, result: HostResult) -> None:
         goal, answer = self._push.goals[result.host], result.answer
-        before, after = (answer.get("before"), answer.get("machine")) if answer else (None, None)
-        if before and after and (before["release"], before["runtime"]) != (after["release"], after["runtime"]):
+        before, after = (answer.before, answer.machine) if answer else (None, None)
+        if before and after and (before.release, before.runtime) != (after.release, after.runtime):
             self.switched[result.host] = Request(
-                format=MESSAGE_FORMAT, action="rollback", undo_release=after["release"], undo_runtime=after["runtime"]
+                action="rollback", undo_release=after.release, undo_runtime=after.runtime
             )
-        ran_it_already = (
-            before and before["release"] == goal.release["id"] and before["runtime"] in goal.runtimes.values()
-        )
+        ran_it_already = before and before.release == goal.release.id and before.runtime in goal.runtimes.values()
         if result.state in GOOD:
             self._is_proven = True
         elif result.state == "unreachable" or not answer or ran_it_already or result.host in self._excused:
@@ -136,7 +134,7 @@ class StagedRollout:
             chosen, goal = push.choice_of(host, desired), push.goals[host]
             if chosen is None:
                 raise Halt("It has since been rolled back.", undo=False)
-            if chosen.release != goal.release["id"] or not chosen.runtimes.items() <= goal.runtimes.items():
+            if chosen.release != goal.release.id or not chosen.runtimes.items() <= goal.runtimes.items():
                 raise Halt(f"{chosen.set_by} has since chosen release {chosen.release}.", undo=False)
             if chosen.halted:
                 raise Halt(f"Another deploy halted it: {chosen.halted}", undo=False)
@@ -148,8 +146,8 @@ class StagedRollout:
 
         def take(undo: HostResult) -> None:
             result = report.results[undo.host]
-            if undo.state in GOOD and undo.answer and "machine" in undo.answer:
-                back = f"It is back on release {undo.answer['machine']['release']}."
+            if undo.state in GOOD and undo.answer and undo.answer.machine:
+                back = f"It is back on release {undo.answer.machine.release}."
                 if result.state == "failed":
                     report.add(result._replace(reason=f"{result.reason} {back}", answer=undo.answer))
                 else:
@@ -163,5 +161,5 @@ class StagedRollout:
             on_result=take,
         )
         answers = [result.answer for result in report.results.values() if result.answer]
-        if kept := sum("machine" in answer and "before" not in answer for answer in answers):
+        if kept := sum(bool(answer.machine) and not answer.before for answer in answers):
             report.notes.append(f"{counted(kept, 'first install')} had no earlier release to go back to, and stayed.")

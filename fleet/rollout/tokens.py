@@ -11,5 +11,5 @@ def token_variable(webhook: str) -> str:
 
 def webhook_tokens(release: Release) -> dict[str, str]:
     """Webhook name -> FLEET_TOKEN_<NAME>. A machine keeps the token that it has where none is given."""
-    names = [webhook["name"] for webhook in release["webhooks"] if "token" in webhook]
+    names = [webhook.name for webhook in release.webhooks if webhook.token]
     return {name: token for name in names if (token := os.environ.get(token_variable(name)))}

@@ -1,6 +1,6 @@
 """`fleet uninstall`, over Ansible."""
 
-from fleet.formats.messages import MESSAGE_FORMAT, Request
+from fleet.formats.messages import Request
 from fleet.rollout.deploy import our_runtimes
 from fleet.rollout.push import UNINSTALLED, Push
 from fleet.rollout.results import GOOD, HostResult
@@ -9,7 +9,7 @@ from fleet.rollout.visit import CURRENT, Job, runtime_folders, visit
 
 def uninstall(push: Push, *, force: bool = False, check: bool = False) -> None:
     report, removed = push.report, []
-    request = Request(format=MESSAGE_FORMAT, action="uninstall", force=force, check=check)
+    request = Request(action="uninstall", force=force, check=check)
     # An install that failed has a runtime, but no `current`.
     job = Job(request, [CURRENT, *runtime_folders(our_runtimes())])
 

@@ -1,12 +1,13 @@
 """One round: each host's job goes to the action plugin, and what comes back becomes its result."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from fleet.errors import FleetError
 from fleet.formats.address import Credential
-from fleet.formats.messages import MESSAGE_FORMAT, Answer, Check, Failure, MachineFacts, Request
+from fleet.formats.codec import from_document, to_document
+from fleet.formats.messages import Answer, Request
 from fleet.packaging.runtime.targets import target_for
 from fleet.rollout.ansible.faults import connection_result, last_words
 from fleet.rollout.ansible.session import Message, Session
@@ -27,7 +28,7 @@ class Job(NamedTuple):
 
 
 # Logs in, becomes root and names the platform. No installer runs.
-REACH = Job({"format": MESSAGE_FORMAT, "action": "status"}, [])
+REACH = Job(Request(action="status"), [])
 
 
 def runtime_folders(runtimes: Mapping[str, str]) -> list[str]:
@@ -68,9 +69,9 @@ class _Desk:
             if question == "job":
                 if self.on_start:
                     self.on_start(host)
-                return {**job._asdict(), "upload": job.uploads is not None}
+                return to_document({**job._asdict(), "upload": job.uploads is not None})
             if question == "credential" and self.credential_for:
-                return self.credential_for(host)
+                return to_document(self.credential_for(host))
             if question == "runtime":
                 return self._runtime(target_for(message["os"], message["cpu"]), job)
         except FleetError as error:
@@ -110,7 +111,7 @@ def _result(host: str, outcome: Message) -> HostResult:
     if "error" in outcome:
         return connection_result(host, outcome["error"], disconnected=outcome.get("disconnected", False))
     if "crash" in outcome:
-        silence = Answer(format=MESSAGE_FORMAT, changes=[], notices=[])
+        silence = Answer(changes=[], notices=[])
         cause = "The installer gave no answer: " + last_words(outcome["crash"], lines=1)
         return HostResult(host, "failed", cause, "Deploy again, which replaces a damaged runtime.", silence)
     if "answer" in outcome:
@@ -124,32 +125,15 @@ def _result(host: str, outcome: Message) -> HostResult:
     return HostResult(host, "unchanged", NOT_INSTALLED, target=target)
 
 
-def _answered(host: str, answer: Answer) -> HostResult:
+def _answered(host: str, document: object) -> HostResult:
     """A host's owner can make it say anything, and one host must not stop a rollout."""
-    if not _is_well_formed(answer):
+    try:
+        answer = from_document(document, Answer)
+    except ValueError:
         return HostResult(host, "failed", "Its installer's answer is malformed.", "Uninstall fleet there, and deploy.")
-    if failure := answer.get("failure"):
-        return HostResult(host, "failed", failure["cause"], failure["fix"], answer)
-    if answer["changes"] and "machine" in answer and "before" not in answer:
-        facts = answer["machine"]
-        return HostResult(
-            host, "changed", f"installed release {facts['release']}, runtime {facts['runtime']}", "", answer
-        )
-    return HostResult(host, "changed" if answer["changes"] else "unchanged", ", ".join(answer["changes"]), "", answer)
-
-
-def _is_well_formed(answer: Any) -> bool:
-    def has_texts(value: Any, names: Iterable[str]) -> bool:
-        return isinstance(value, dict) and all(isinstance(value.get(name), str) for name in names)
-
-    def is_list(value: Any, holds: Callable[[Any], bool]) -> bool:
-        return isinstance(value, list) and all(map(holds, value))
-
-    shapes = {"machine": MachineFacts, "before": MachineFacts, "failure": Failure}
-    return (
-        isinstance(answer, dict)
-        and all(is_list(answer.get(name), lambda text: isinstance(text, str)) for name in ("changes", "notices"))
-        and all(has_texts(answer[name], shape.__annotations__) for name, shape in shapes.items() if name in answer)
-        and is_list(answer.get("checks", []), lambda check: has_texts(check, Check.__annotations__))
-        and isinstance(answer.get("probe", ""), str)
-    )
+    if failure := answer.failure:
+        return HostResult(host, "failed", failure.cause, failure.fix, answer)
+    if answer.changes and answer.machine and not answer.before:
+        facts = answer.machine
+        return HostResult(host, "changed", f"installed release {facts.release}, runtime {facts.runtime}", "", answer)
+    return HostResult(host, "changed" if answer.changes else "unchanged", ", ".join(answer.changes), "", answer)

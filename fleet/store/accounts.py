@@ -8,8 +8,9 @@ from pymongo.errors import OperationFailure
 
 from fleet.errors import UsageError
 from fleet.formats.address import Credential, LoggerAddress
+from fleet.formats.codec import Document
 from fleet.formats.uri import credential_in
-from fleet.store.client.connection import Database, Document, driver_errors
+from fleet.store.client.connection import Database, driver_errors
 from fleet.store.client.rights import check_insert_only
 from fleet.store.login import load_login
 from fleet.store.setup import MACHINE_ROLE
@@ -35,7 +36,7 @@ def create_account(db: Database, username: str, role: str, notes: Document | Non
         if error.code == USER_EXISTS:
             raise UsageError(f"The logger already has a login named {username}.", "Choose another name.") from None
         raise
-    return {"username": username, "password": password, "auth_source": db.name}
+    return Credential(username, password, db.name)
 
 
 @driver_errors()

@@ -4,22 +4,21 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from itertools import groupby, pairwise
-from typing import Any, NamedTuple, cast, get_origin
+from typing import NamedTuple
 
-from bson import Int64, Timestamp
+from bson import Timestamp
+from msgspec import Struct
 
 from fleet.formats.checkin import Health
+from fleet.formats.codec import Document
 from fleet.formats.record import RECORD_FORMAT, signature_holds
 from fleet.store.client.collections import CHECKINS
-from fleet.store.client.connection import Database, Document, driver_errors
-from fleet.store.reading import BATCH_SIZE, read_documents
+from fleet.store.client.connection import Database, driver_errors
+from fleet.store.reading import BATCH_SIZE, read_as, read_documents
 
 # An honest check-in arrives within this of the time that it signs. One that took longer may be a replay.
 TRANSIT_S = 5
 _ID_LENGTH = 32
-_SHAPE = {
-    name: (int, Int64) if kind is int else (get_origin(kind) or kind,) for name, kind in Health.__annotations__.items()
-}
 
 
 class CheckIn(NamedTuple):
@@ -28,6 +27,14 @@ class CheckIn(NamedTuple):
     epoch: str
     # None where the machine signed something that this version cannot read.
     health: Health | None
+
+
+class _Dating(Struct, frozen=True):
+    """The fields that tell when a check-in was made, in any format."""
+
+    arrived: Timestamp
+    time: int
+    clock_skew_s: int
 
 
 class _Span(NamedTuple):
@@ -71,14 +78,12 @@ def newest_check_in(db: Database, machine: str, public_key: str, before: datetim
 
 def sound_check_in(entry: Document, public_key: str) -> CheckIn | None:
     """It signs its own time and its skew from the logger's, so neither a wrong clock nor a replay can date it."""
-    arrived, time_ms, skew_s = entry.get("arrived"), entry.get("time"), entry.get("clock_skew_s")
-    if not (isinstance(arrived, Timestamp) and isinstance(time_ms, int) and isinstance(skew_s, int)):
-        return None
-    if not signature_holds("check-in", entry, public_key):
+    dating = read_as(entry, _Dating)
+    if dating is None or not signature_holds("check-in", entry, public_key):
         return None
     # An arrival stamp has whole seconds.
-    seen = datetime.fromtimestamp(max(0, min(arrived.time + 1, time_ms / 1000 - skew_s)), UTC)
-    return CheckIn(seen, str(entry.get("epoch")), cast(Health, entry) if _is_readable(entry) else None)
+    seen = datetime.fromtimestamp(max(0, min(dating.arrived.time + 1, dating.time / 1000 - dating.clock_skew_s)), UTC)
+    return CheckIn(seen, str(entry.get("epoch")), read_as(entry, Health) if entry.get("v") == RECORD_FORMAT else None)
 
 
 @driver_errors()
@@ -110,11 +115,11 @@ def _hosts_taking_turns(entries: Iterator[Document], public_key: str) -> list[st
     for _, run in groupby(entries, key=lambda entry: entry.get("instance")):
         proofs = (_timely(entry, public_key) for entry in run)
         health = next((proof.health for proof in proofs if proof and proof.health), None)
-        if health is None or (turns and turns[-1]["instance"] == health["instance"]):
+        if health is None or (turns and turns[-1].instance == health.instance):
             continue
-        instances = [turn["instance"] for turn in turns]
-        if health["instance"] in instances:
-            return sorted({turn["host"] for turn in turns[instances.index(health["instance"]) :]})
+        instances = [turn.instance for turn in turns]
+        if health.instance in instances:
+            return sorted({turn.host for turn in turns[instances.index(health.instance) :]})
         turns.append(health)
     return []
 
@@ -144,16 +149,3 @@ def _timely(entry: Document, public_key: str) -> CheckIn | None:
 def _is_near(entry: Document, check_in: CheckIn) -> bool:
     """Whether `entry` arrived too early to be clearly newer than `check_in`."""
     return bool(entry["arrived"].time <= check_in.seen.timestamp() + TRANSIT_S)
-
-
-def _is_readable(entry: Mapping[str, Any]) -> bool:
-    """By exact type: the driver reads JavaScript as a kind of str that cannot be hashed."""
-    return (
-        entry.get("v") == RECORD_FORMAT
-        and all(type(entry.get(name)) in kinds for name, kinds in _SHAPE.items())
-        and all(type(group) is str for group in entry["groups"])
-        and all(
-            type(problem) is dict and type(problem.get("code")) is type(problem.get("cause")) is str
-            for problem in entry["problems"]
-        )
-    )

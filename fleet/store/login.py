@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from fleet.errors import FleetError, UsageError
-from fleet.formats.address import LoggerAddress
+from fleet.formats.address import Credential, LoggerAddress
 from fleet.formats.uri import parse_uri, with_login, without_login
 from fleet.store.client.collections import SETTINGS
 from fleet.store.client.connection import Database, LoginRefused, connect_uri
@@ -40,8 +40,8 @@ def open_as(login: str, address: LoggerAddress) -> Iterator[Database]:
 def working_login(address: LoggerAddress, username: str, password: str) -> str:
     """The URI with which this user gets in: a server's own users are in `admin`, and those that we add are not."""
     usual, ours = (
-        with_login(address["uri"], {"username": username, "password": password, "auth_source": source})
-        for source in (dict(parse_uri(address["uri"]).options).get("authsource", "admin"), address["database"])
+        with_login(address.uri, Credential(username, password, source))
+        for source in (dict(parse_uri(address.uri).options).get("authsource", "admin"), address.database)
     )
     with suppress(LoginRefused), open_as(usual, address) as db:
         login_name(db)
@@ -96,7 +96,7 @@ def save_login(address: LoggerAddress, login_file: Path | None, login: str, whos
 
 
 def _entry(address: LoggerAddress, whose: Whose) -> str:
-    return f"{parse_uri(address['uri']).hosts}/{address['database']}" + (" (shared)" if whose == "shared" else "")
+    return f"{parse_uri(address.uri).hosts}/{address.database}" + (" (shared)" if whose == "shared" else "")
 
 
 def _file_for(login_file: Path, whose: Whose) -> Path:

@@ -1,15 +1,19 @@
-"""Reading collections that machines write, where one document may be junk that the driver cannot decode."""
+"""Reading documents. In the collections that machines write, one may be junk that the driver cannot even decode."""
 
 import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import bson
 from bson.errors import InvalidBSON
 from pymongo.collection import Collection
 
-from fleet.store.client.connection import CODEC, Document
+from fleet.errors import FleetError
+from fleet.formats.codec import Document, NewerFormatError, from_document
+from fleet.store.client.connection import CODEC
+
+T = TypeVar("T")
 
 BATCH_SIZE = 2000
 # The server stores the id first: its type, name, length and text.
@@ -39,6 +43,27 @@ def read_ahead(batches: Iterator[list[Document]]) -> Iterator[list[Document]]:
 def read_documents(collection: Collection[Document], query: Document, **options: Any) -> Iterator[Document]:
     for batch in read_batches(collection, query, **options):
         yield from batch
+
+
+def read_as(document: Document, kind: type[T]) -> T | None:
+    """For what a machine wrote. None for junk."""
+    try:
+        return from_document(document, kind)
+    except ValueError:
+        return None
+
+
+def read_managed(document: Document, kind: type[T]) -> T:
+    """For what only admins write. Passing over such a document could undo a revocation or a halt."""
+    try:
+        return from_document(document, kind)
+    except NewerFormatError as error:
+        raise FleetError(f"A newer fleet set this logger up (format {error.found}).", "Upgrade fleet here.") from None
+    except ValueError as error:
+        raise FleetError(
+            f"The logger's {kind.__name__} entry {document.get('_id')} cannot be read: {error}.",
+            "Upgrade fleet here. If the entry was edited by hand, correct it.",
+        ) from None
 
 
 def _one_by_one(batch: bytes) -> Iterator[Document]:

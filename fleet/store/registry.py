@@ -1,39 +1,50 @@
 """The registry: which key is whose. Machines publish their keys; only an admin can vouch for one."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from datetime import datetime
-from typing import Any, Literal, NamedTuple
+from collections.abc import Collection, Iterable, Iterator
+from datetime import UTC, datetime
+from typing import Literal, NamedTuple
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from fleet.errors import FleetError, UsageError
+from fleet.formats.checkin import Registration
+from fleet.formats.codec import Document, to_document
 from fleet.formats.identity import machine_id
+from fleet.formats.messages import MachineFacts
 from fleet.formats.record import signature_holds
 from fleet.store.accounts import drop_account, machine_accounts
 from fleet.store.client.collections import MACHINES, REGISTRATIONS
-from fleet.store.client.connection import Database, Document, driver_errors, logger_time
-from fleet.store.reading import read_documents
+from fleet.store.client.connection import Database, driver_errors, logger_time
+from fleet.store.reading import read_as, read_documents, read_managed
 from fleet.store.setup import apply_validators
 
 # replaced: another key took over its label, as after a reinstall.
 State = Literal["bound", "unconfirmed", "retired", "replaced", "uninstalled", "revoked"]
-_FACTS = ("public_key", "label", "host", "os", "arch", "account")
 
 
-class Machine(NamedTuple):
-    id: str
+class Machine(Struct, frozen=True):
+    id: str = field(name="_id")
     public_key: str
     # Its name in the inventory. Until it is confirmed, this and the facts below are only its own word.
-    label: str
-    host: str
-    groups: list[str]
-    os: str
-    arch: str
-    account: str
-    state: State
+    label: str = ""
+    host: str = ""
+    groups: list[str] = []
+    os: str = ""
+    arch: str = ""
+    account: str = ""
+    state: State = "unconfirmed"
     # An admin vouched for the key, by a deploy or an approval. Retiring it does not change that.
-    confirmed: bool
+    confirmed: bool = False
     # When it came into this state, by the logger's clock.
-    since: datetime
+    since: datetime = datetime.fromtimestamp(0, UTC)
+
+
+class StoredRegistration(Registration, frozen=True, kw_only=True):
+    machine: str
+    epoch: str
+    received: datetime
 
 
 class Revocation(NamedTuple):
@@ -55,28 +66,22 @@ def find_machines(db: Database, name: str) -> list[Machine]:
     whole, start = re.compile(f"^{re.escape(name)}$", re.IGNORECASE), re.compile(f"^{re.escape(name.lower())}")
     named = [{"label": whole}, {"host": whole}]
     ids = db[MACHINES].distinct("_id", {"$or": [*named, {"_id": start}]})
-    ids += [entry["machine"] for entry in sound_registrations(db, {"$or": [*named, {"machine": start}]})]
+    ids += [entry.machine for entry in sound_registrations(db, {"$or": [*named, {"machine": start}]})]
     return machines_named(list_machines(db, ids), name)
 
 
 def _machines(db: Database, entered: Document, registered: Document) -> list[Machine]:
-    known = {entry["_id"]: _machine(entry) for entry in db[MACHINES].find(entered)}
+    known = {entry["_id"]: read_managed(entry, Machine) for entry in db[MACHINES].find(entered)}
     others = sound_registrations(db, {"$and": [registered, {"machine": {"$nin": [*known]}}]})
-    return [*known.values(), *{entry["machine"]: _newcomer(entry) for entry in others}.values()]
+    return [*known.values(), *{entry.machine: _newcomer(entry) for entry in others}.values()]
 
 
-def sound_registrations(db: Database, query: Document) -> Iterator[Document]:
+def sound_registrations(db: Database, query: Document) -> Iterator[StoredRegistration]:
     """Those signed by the key that they publish. One for each epoch of a machine."""
-    for entry in read_documents(db[REGISTRATIONS], query):
-        key, groups = entry.get("public_key"), entry.get("groups")
-        # Not isinstance: BSON's code type is a str too, and cannot be hashed.
-        shaped = (
-            all(type(entry.get(name)) is str for name in (*_FACTS, "epoch", "machine"))
-            and isinstance(entry.get("received"), datetime)
-            and isinstance(groups, list)
-            and all(type(group) is str for group in groups)
-        )
-        if shaped and signature_holds("registration", entry, str(key)) and machine_id(str(key)) == entry.get("machine"):
+    for document in read_documents(db[REGISTRATIONS], query):
+        entry = read_as(document, StoredRegistration)
+        is_signed = entry and signature_holds("registration", document, entry.public_key)
+        if entry and is_signed and machine_id(entry.public_key) == entry.machine:
             yield entry
 
 
@@ -95,25 +100,26 @@ def machines_named(machines: Iterable[Machine], name: str) -> list[Machine]:
 
 
 @driver_errors()
-def bind(db: Database, facts: Mapping[str, Any], label: str, groups: Iterable[str]) -> None:
-    """Vouch for the key that a deploy found on the inventory host `label`. `facts` is the installer's MachineFacts."""
+def bind(db: Database, facts: MachineFacts, label: str, groups: Iterable[str]) -> None:
+    """Vouch for the key that a deploy found on the inventory host `label`."""
     try:
-        own_id = machine_id(facts["public_key"])
+        own_id = machine_id(facts.public_key)
     except ValueError:
         own_id = ""
-    if own_id != facts["id"]:
+    if own_id != facts.id:
         raise FleetError(f"{label} gave an id that is not that of its key.", "Uninstall fleet there, and deploy again.")
-    found = {"public_key": facts["public_key"], "label": label, "host": facts["hostname"], "groups": sorted(groups)}
-    found.update({name: facts[name] for name in ("os", "arch", "account")}, state="bound")
-    entry = db[MACHINES].find_one({"_id": own_id}) or {}
-    if entry.get("state") == "revoked":
+    entry = db[MACHINES].find_one({"_id": own_id})
+    known = read_managed(entry, Machine) if entry else Machine(own_id, facts.public_key)
+    if known.state == "revoked":
         _drop_accounts_of(db, {label})
         raise FleetError(
             f"The key of {label} was revoked, and stays so.",
             f"Run `fleet uninstall --force --limit {label}`, then deploy: the machine makes a new key.",
         )
-    if any(entry.get(name) != value for name, value in found.items()):
-        _confirm(db, _machine({**found, "_id": own_id, "confirmed": True, "since": logger_time(db)}))
+    found = replace(known, public_key=facts.public_key, label=label, host=facts.hostname, groups=sorted(groups))
+    found = replace(found, os=facts.os, arch=facts.arch, account=facts.account, state="bound", confirmed=True)
+    if found != known:
+        _confirm(db, replace(found, since=logger_time(db)))
 
 
 @driver_errors()
@@ -121,19 +127,19 @@ def approve(db: Database, machine: Machine) -> None:
     """Vouch for a key that registered itself. It takes over from any other key with its label."""
     if machine.state == "revoked":
         raise UsageError(f"{machine.label} was revoked, and stays so.", "Reinstall fleet there: it makes a new key.")
-    _confirm(db, machine._replace(since=logger_time(db)))
+    _confirm(db, replace(machine, since=logger_time(db)))
 
 
 @driver_errors()
 def retire(db: Database, machine: Machine) -> None:
     """Stop expecting it. Its records stay as trusted as they were."""
-    _store(db, machine._replace(state="retired", since=logger_time(db)))
+    _store(db, replace(machine, state="retired", since=logger_time(db)))
 
 
 @driver_errors()
 def mark_uninstalled(db: Database, own_id: str) -> None:
     for machine in list_machines(db, [own_id]):
-        _store(db, machine._replace(state="uninstalled", since=logger_time(db)))
+        _store(db, replace(machine, state="uninstalled", since=logger_time(db)))
 
 
 @driver_errors()
@@ -152,7 +158,7 @@ def revoke(db: Database, name: str, *, accounts: bool = True) -> Revocation:
         raise UsageError(f"The logger knows no machine named {name}.", "See `fleet machines` for names and ids.")
     now = logger_time(db)
     for machine in machines:
-        _store(db, machine._replace(state="revoked", since=now))
+        _store(db, replace(machine, state="revoked", since=now))
     apply_validators(db)
     return Revocation(machines, dropped)
 
@@ -163,23 +169,17 @@ def _drop_accounts_of(db: Database, labels: set[str]) -> list[str]:
 
 
 def _confirm(db: Database, machine: Machine) -> None:
-    _store(db, machine._replace(state="bound", confirmed=True))
+    _store(db, replace(machine, state="bound", confirmed=True))
     earlier = {"label": machine.label, "state": "bound", "_id": {"$ne": machine.id}}
     db[MACHINES].update_many(earlier, {"$set": {"state": "replaced", "since": machine.since}})
 
 
 def _store(db: Database, machine: Machine) -> None:
     """Leaves a revoked key as it is, in the same step, so that no race brings one back."""
-    entry = machine._asdict()
-    entry["_id"] = entry.pop("id")
-    kept = {"$cond": [{"$eq": ["$state", "revoked"]}, "$$ROOT", {"$literal": entry}]}
+    kept = {"$cond": [{"$eq": ["$state", "revoked"]}, "$$ROOT", {"$literal": to_document(machine)}]}
     db[MACHINES].update_one({"_id": machine.id}, [{"$replaceWith": kept}], upsert=True)
 
 
-def _machine(entry: Document) -> Machine:
-    return Machine(entry["_id"], *(entry[name] for name in Machine._fields[1:]))
-
-
-def _newcomer(entry: Document) -> Machine:
-    claims = {"label": entry["label"] or entry["host"], "state": "unconfirmed", "confirmed": False}
-    return _machine({**entry, **claims, "_id": entry["machine"], "since": entry["received"]})
+def _newcomer(entry: StoredRegistration) -> Machine:
+    claims = (entry.label or entry.host, entry.host, entry.groups, entry.os, entry.arch, entry.account)
+    return Machine(entry.machine, entry.public_key, *claims, since=entry.received)

@@ -3,9 +3,11 @@
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from msgspec import Struct
 from pymongo.errors import OperationFailure
 
 from fleet.errors import FleetError, UsageError
+from fleet.formats.codec import Document, to_document
 from fleet.store import schema
 from fleet.store.client.collections import (
     EVENTS,
@@ -14,11 +16,20 @@ from fleet.store.client.collections import (
     MANAGED,
     SETTINGS,
 )
-from fleet.store.client.connection import Database, Document, logger_time
+from fleet.store.client.connection import Database, logger_time
+from fleet.store.reading import read_managed
 
 MACHINE_ROLE, ANALYST_ROLE, ADMIN_ROLE = "fleetMachine", "fleetAnalyst", "fleetAdmin"
 OLDEST_MONGODB = 6
 _DAY_S = 86_400
+
+
+class Settings(Struct, frozen=True, omit_defaults=True, tag_field="format", tag=schema.SCHEMA_FORMAT):
+    """Its format is that of the whole database."""
+
+    retention_days: int
+    # A longer retention does not bring back what a shorter one removed.
+    expired_before: datetime | None = None
 
 
 class RolesRefused(FleetError):
@@ -43,13 +54,10 @@ def set_up(db: Database, retention_days: int, *, shard: bool = False) -> None:
         db[name].create_indexes(indexes)
     if shard:
         _shard_events(db)
-    settings: Document = {"format": schema.SCHEMA_FORMAT, "retention_days": retention_days}
-    if before:
-        # A longer retention does not bring back what the shorter one removed.
-        settings["expired_before"] = retention_horizon(db)
+    settings = Settings(retention_days, retention_horizon(db) if before else None)
     for name in schema.EXPIRING:
         _expire_after(db, name, retention_days * _DAY_S)
-    db[SETTINGS].replace_one({"_id": "logger"}, settings, upsert=True)
+    db[SETTINGS].replace_one({"_id": "logger"}, to_document(settings), upsert=True)
     _create_roles(db)
 
 
@@ -59,7 +67,7 @@ def apply_validators(db: Database) -> None:
         db.command("collMod", name, validator=validator, validationLevel="strict", validationAction="error")
 
 
-def read_settings(db: Database) -> Document:
+def read_settings(db: Database) -> Settings:
     """Also the check that this database is a logger that we can read."""
     settings = _stored_settings(db)
     if settings is None:
@@ -70,15 +78,13 @@ def read_settings(db: Database) -> Document:
 def retention_horizon(db: Database) -> datetime:
     """What was received before this moment may have expired."""
     settings = read_settings(db)
-    expired_before: datetime = settings.get("expired_before", datetime.fromtimestamp(0, UTC))
-    return max(expired_before, logger_time(db) - timedelta(days=settings["retention_days"]))
+    expired_before = settings.expired_before or datetime.fromtimestamp(0, UTC)
+    return max(expired_before, logger_time(db) - timedelta(days=settings.retention_days))
 
 
-def _stored_settings(db: Database) -> Document | None:
-    settings = db[SETTINGS].find_one({"_id": "logger"})
-    if settings and settings["format"] > schema.SCHEMA_FORMAT:
-        raise FleetError(f"A newer fleet set this logger up (format {settings['format']}).", "Upgrade fleet here.")
-    return settings
+def _stored_settings(db: Database) -> Settings | None:
+    entry = db[SETTINGS].find_one({"_id": "logger"})
+    return read_managed(entry, Settings) if entry else None
 
 
 def _shard_events(db: Database) -> None:

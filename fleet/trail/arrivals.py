@@ -12,13 +12,16 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated
 
 from bson import Timestamp
+from msgspec import Meta, Struct
+from msgspec.structs import asdict
 
 from fleet.errors import FleetError, UsageError
+from fleet.formats.codec import Document, NewerFormatError, from_json, to_json
 from fleet.store.client.collections import EVENTS
-from fleet.store.client.connection import Database, Document, driver_errors, logger_time
+from fleet.store.client.connection import Database, driver_errors, logger_time
 from fleet.store.reading import read_ahead, read_batches
 from fleet.trail.filters import Filter, query_for
 from fleet.trail.trust import Entry, Judge
@@ -32,12 +35,20 @@ _SAVE_EVERY_S = 1
 _REMEMBERED_IDS = 100_000
 
 
-class Position(NamedTuple):
+_Second = Annotated[int, Meta(ge=0, lt=2**32)]
+
+
+class Position(Struct, frozen=True):
     # Seconds since 1970 by the logger's clock: the first one not yet read, and the first that may still gain records.
-    start: int
-    watched: int
+    start: _Second
+    watched: _Second
     # Second -> how many records it had, from `watched` up to `start`.
-    counts: dict[int, int]
+    counts: dict[_Second, int] = {}
+
+
+class _PositionFile(Position, frozen=True, kw_only=True, tag_field="format", tag=POSITION_FORMAT):
+    # The database and the filters. With others, the position would skip records that they select.
+    source: dict[str, str | bool]
 
 
 def position_at(moment: datetime | None) -> Position:
@@ -70,7 +81,7 @@ def read_arrivals(
             if earlier[second] > position.counts.get(second, 0):
                 yield from ((entries, position) for entries in batches(second, second + 1))
         for entries in batches(position.start, end):
-            stamp = entries[-1].record.get("arrived") if entries else None
+            stamp = entries[-1].record.arrived if entries else None
             yield entries, Position(stamp.time, watched, counts) if stamp else position
         yield [], Position(end, watched, counts)
 
@@ -89,9 +100,9 @@ def follow_arrivals(
     while True:
         try:
             for entries, reached in read_arrivals(db, wanted, position, verify=verify):
-                yield [entry for entry in entries if entry.record["_id"] not in recent]
+                yield [entry for entry in entries if entry.record.id not in recent]
                 position = reached
-                recent.update(dict.fromkeys(entry.record["_id"] for entry in entries))
+                recent.update(dict.fromkeys(entry.record.id for entry in entries))
                 while len(recent) > _REMEMBERED_IDS:
                     recent.popitem(last=False)
         except FleetError as error:
@@ -148,35 +159,31 @@ def _counts(db: Database, first: int, end: int) -> dict[int, int]:
 
 
 def _load_position(path: Path, source: Document) -> Position | None:
-    """`source` names the database and filters. With others, the position would skip records that they select."""
     try:
-        saved = json.loads(path.read_bytes())
-        if saved["format"] > POSITION_FORMAT:
-            raise UsageError(f"A newer fleet wrote {path} (format {saved['format']}).", "Upgrade fleet.")
-        if saved["source"] != source:
-            raise UsageError(
-                f"{path} belongs to an export of {json.dumps(saved['source'])}.",
-                "Use the same database and filters, or another position file.",
-            )
-        counts = {int(second): int(count) for second, count in saved["counts"].items()}
-        position = Position(int(saved["start"]), int(saved["watched"]), counts)
-        _between(position.watched, position.start)
+        saved = from_json(path.read_bytes(), _PositionFile)
     except FileNotFoundError:
         return None
     except OSError as error:
         raise FleetError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
-    except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
+    except NewerFormatError as error:
+        raise UsageError(f"A newer fleet wrote {path} (format {error.found}).", "Upgrade fleet.") from None
+    except ValueError:
         raise UsageError(
             f"{path} is not a position file.", "Name another, or delete it to export from the start."
         ) from None
-    return position
+    if saved.source != source:
+        raise UsageError(
+            f"{path} belongs to an export of {json.dumps(saved.source)}.",
+            "Use the same database and filters, or another position file.",
+        )
+    return Position(saved.start, saved.watched, saved.counts)
 
 
 def _save_position(path: Path, source: Document, position: Position) -> None:
     temporary = path.with_name(f".{path.name}.new")
     try:
-        with temporary.open("w", encoding="utf-8") as file:
-            json.dump({"format": POSITION_FORMAT, "source": source, **position._asdict()}, file)
+        with temporary.open("wb") as file:
+            file.write(to_json(_PositionFile(**asdict(position), source=source)))
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(path)

@@ -7,13 +7,15 @@ from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
 
 from fleet.errors import UsageError
+from fleet.formats.codec import Document
 from fleet.store.client.collections import ERASURES, EVENTS
-from fleet.store.client.connection import Database, Document, driver_errors, logger_time
-from fleet.store.reading import read_batches
+from fleet.store.client.connection import Database, driver_errors, logger_time
+from fleet.store.erasures import ErasedNumbers, Erasure
+from fleet.store.reading import read_batches, read_managed
 from fleet.store.registry import Machine, find_machines, list_machines
 from fleet.store.setup import retention_horizon
 from fleet.trail.claims import Claims, read_claims
-from fleet.trail.erase import Erasure, list_erasures
+from fleet.trail.erase import list_erasures
 from fleet.trail.numbers import Numbers
 from fleet.trail.trust import SIGNED, Entry, Judge
 
@@ -104,9 +106,10 @@ def audit_trail(db: Database, machine: str = "", since: datetime | None = None) 
     if ledger.has_gaps():
         for batch in read_batches(db[EVENTS], {**whose, "$or": edges}):
             ledger.excuse_late(judge.entries(batch))
-    for erased in db[ERASURES].find({**whose, "numbers": {"$exists": True}}):
-        for first, last in erased["numbers"]:
-            ledger.epochs[erased["machine"]][erased["epoch"]].present.add(first, last)
+    for document in db[ERASURES].find({**whose, "numbers": {"$exists": True}}):
+        erased = read_managed(document, ErasedNumbers)
+        for first, last in erased.numbers:
+            ledger.epochs[erased.machine][erased.epoch].present.add(first, last)
     audits = sorted(ledger.close(), key=lambda audit: (not audit.findings, audit.name, audit.machine))
     return Audit(horizon, ledger.records, audits, list_erasures(db, horizon))
 
@@ -123,41 +126,41 @@ class _Ledger:
         self.epochs[machine][name] = _Epoch(first=claims.first, last=last, claims=claims)
 
     def enter(self, entry: Entry) -> None:
-        record, trust, _ = entry
+        record, trust = entry.record, entry.trust
         self.records += 1
         audit = self._audit_of(entry)
         if trust in SIGNED:
             self._enter_signed(entry, audit)
         elif trust in ("unknown-key", "revoked"):
-            audit.add("forged", 1, record["_id"])
+            audit.add("forged", 1, record.id)
         else:
-            epoch = self.epochs[audit.machine].get(record["epoch"])
+            epoch = self.epochs[audit.machine].get(record.epoch)
             if epoch is None and len(self.epochs[audit.machine]) >= MAX_STRANGERS:
-                audit.add("forged", 1, record["_id"])
+                audit.add("forged", 1, record.id)
             else:
-                self.epochs[audit.machine][record["epoch"]].suspects[record["seq"]].append(record["_id"])
+                self.epochs[audit.machine][record.epoch].suspects[record.seq].append(record.id)
 
     def _enter_signed(self, entry: Entry, audit: MachineAudit) -> None:
-        record, trust, _ = entry
-        epoch, number = self.epochs[record["machine"]][record["epoch"]], record["seq"]
+        record, trust = entry.record, entry.trust
+        epoch, number = self.epochs[record.machine][record.epoch], record.seq
         if number in epoch.present:
-            audit.add("duplicated", 1, record["_id"])
+            audit.add("duplicated", 1, record.id)
         epoch.present.add(number, number)
-        if "received" in record and record["received"] >= self.unexpired_from:
+        if record.received and record.received >= self.unexpired_from:
             epoch.expect_from(number)
             epoch.last = max(epoch.last, number)
-            if record["event"] == "dropped":
-                epoch.dropped += record.get("sizes", {}).get("events", 0)
-        machine = self.machines.get(record["machine"])
+            if record.event == "dropped":
+                epoch.dropped += record.sizes.get("events", 0)
+        machine = self.machines.get(record.machine)
         if trust == "newer":
-            audit.add("newer", 1, record["_id"])
+            audit.add("newer", 1, record.id)
         # An admin who retired or revoked a key has seen it.
         elif trust == "unconfirmed" and (machine is None or machine.state == "unconfirmed"):
             audit.add("unconfirmed", 1)
         audit.sound += trust == "sound"
 
     def _audit_of(self, entry: Entry) -> MachineAudit:
-        own_id, name = entry.record["machine"], entry.name
+        own_id, name = entry.record.machine, entry.name
         if entry.trust == "unknown-key":
             crowded = len(self.audits) >= len(self.machines) + MAX_STRANGERS
             own_id, name = "" if crowded else own_id[:64], "(unknown key)"
@@ -169,9 +172,8 @@ class _Ledger:
         return any(any(_gaps(epoch)) for epochs in self.epochs.values() for epoch in epochs.values())
 
     def excuse_late(self, entries: list[Entry]) -> None:
-        for record, trust, _ in entries:
-            if trust in SIGNED:
-                self.epochs[record["machine"]][record["epoch"]].present.add(record["seq"], record["seq"])
+        for record in (entry.record for entry in entries if entry.trust in SIGNED):
+            self.epochs[record.machine][record.epoch].present.add(record.seq, record.seq)
 
     def close(self) -> Iterator[MachineAudit]:
         for own_id, audit in self.audits.items():

@@ -8,15 +8,26 @@ from itertools import chain
 from typing import NamedTuple
 
 from bson import Timestamp
+from msgspec import Struct
 
+from fleet.formats.codec import Document
 from fleet.formats.record import signature_holds
 from fleet.store.client.collections import CHECKINS
-from fleet.store.client.connection import Database, Document
+from fleet.store.client.connection import Database
 from fleet.store.login import POOL_SIZE
-from fleet.store.reading import read_documents
+from fleet.store.reading import read_as, read_documents
 from fleet.store.registry import Machine, sound_registrations
 
-_COUNTERS = ("last_seq", "shipped_seq", "dropped", "rejected")
+
+class _Numbering(Struct, frozen=True):
+    """What a check-in of any format says of its epoch's numbers. `Health` describes them."""
+
+    arrived: Timestamp
+    epoch: str
+    last_seq: int
+    shipped_seq: int
+    dropped: int
+    rejected: int
 
 
 class Claims(NamedTuple):
@@ -41,8 +52,7 @@ def read_claims(
     # logger has given those to another.
     starts: dict[str, dict[str, int | None]] = defaultdict(dict)
     for entry in sound_registrations(db, whose):
-        is_news = entry["received"] >= since and isinstance(entry.get("shipped_seq"), int)
-        starts[entry["machine"]][entry["epoch"]] = entry["shipped_seq"] if is_news else None
+        starts[entry.machine][entry.epoch] = entry.shipped_seq if entry.received >= since else None
     reporting = set(db[CHECKINS].distinct("machine", {"machine": {"$in": [*machines]}}))
 
     def of_machine(machine: Machine) -> list[tuple[str, str, Claims]]:
@@ -55,36 +65,34 @@ def read_claims(
         return chain.from_iterable(list(pool.map(of_machine, machines.values())))
 
 
-def _claims(start: int | None, epoch: str, ends: dict[str, tuple[Document, Document]]) -> Claims:
+def _claims(start: int | None, epoch: str, ends: dict[str, tuple[_Numbering, _Numbering]]) -> Claims:
     if epoch not in ends:
         return Claims(None if start is None else start + 1)
     oldest, newest = ends[epoch]
-    dropped, rejected = (max(newest[name] - (0 if start == 0 else oldest[name]), 0) for name in ("dropped", "rejected"))
     return Claims(
-        first=1 + (oldest["last_seq"] if start is None else min(start, oldest["last_seq"])),
-        delivered=newest["shipped_seq"],
-        numbered=newest["last_seq"],
-        is_over=any(other["arrived"] > newest["arrived"] for other, _ in ends.values()),
-        dropped=dropped,
-        rejected=rejected,
+        first=1 + (oldest.last_seq if start is None else min(start, oldest.last_seq)),
+        delivered=newest.shipped_seq,
+        numbered=newest.last_seq,
+        is_over=any(other.arrived > newest.arrived for other, _ in ends.values()),
+        dropped=max(newest.dropped - (0 if start == 0 else oldest.dropped), 0),
+        rejected=max(newest.rejected - (0 if start == 0 else oldest.rejected), 0),
     )
 
 
 def _check_in_ends(
     db: Database, machine: Machine, epochs: list[str], since: datetime
-) -> dict[str, tuple[Document, Document]]:
+) -> dict[str, tuple[_Numbering, _Numbering]]:
     """Epoch -> its oldest and newest sound check-ins."""
 
-    def first_sound(order: int, **ours: str) -> Document | None:
+    def first_sound(order: int, **ours: str) -> _Numbering | None:
         query = {**ours, "machine": machine.id, "arrived": {"$gte": Timestamp(since, 0)}}
         for found in read_documents(db[CHECKINS], query, sort=[("arrived", order)], batch_size=2):
-            shaped = type(found.get("epoch")) is str and all(isinstance(found.get(name), int) for name in _COUNTERS)
-            if shaped and signature_holds("check-in", found, machine.public_key):
-                return found
+            if (numbering := read_as(found, _Numbering)) and signature_holds("check-in", found, machine.public_key):
+                return numbering
         return None
 
     # The newest of all also names its epoch, should the registration have been deleted.
     if (current := first_sound(-1)) is None:
         return {}
-    others = filter(None, (first_sound(-1, epoch=name) for name in epochs if name != current["epoch"]))
-    return {last["epoch"]: (first_sound(1, epoch=last["epoch"]) or last, last) for last in (current, *others)}
+    others = filter(None, (first_sound(-1, epoch=name) for name in epochs if name != current.epoch))
+    return {last.epoch: (first_sound(1, epoch=last.epoch) or last, last) for last in (current, *others)}

@@ -4,26 +4,21 @@ import secrets
 import socket
 from collections import defaultdict
 from datetime import datetime
-from typing import NamedTuple
 
 from fleet.errors import FleetError, UsageError
+from fleet.formats.codec import Document, to_document
+from fleet.formats.draft import Draft
 from fleet.formats.identity import load_signer, new_epoch, new_signing_key
 from fleet.formats.record import milliseconds, seal
 from fleet.store.client.collections import ERASURES, EVENTS
-from fleet.store.client.connection import Database, Document, driver_errors, logger_time
+from fleet.store.client.connection import Database, driver_errors, logger_time
 from fleet.store.client.ingest import deliver
+from fleet.store.erasures import ErasedNumbers, Erasure, ErasureKey
 from fleet.store.login import login_name
-from fleet.store.reading import read_batches
+from fleet.store.reading import read_batches, read_managed
 from fleet.trail.filters import Filter, query_for
 from fleet.trail.numbers import Numbers
 from fleet.trail.trust import SIGNED, Judge
-
-
-class Erasure(NamedTuple):
-    user: str
-    by: str
-    at: datetime
-    records: int
 
 
 @driver_errors()
@@ -40,13 +35,12 @@ def erase_user(db: Database, user: str) -> Erasure:
     judge = Judge(db)
     for batch in read_batches(db[EVENTS], query):
         erased: dict[tuple[str, str], Numbers] = defaultdict(Numbers)
-        for record, trust, _ in judge.entries(batch):
-            # A forgery in this person's name must not excuse the loss of the record whose number it claims.
-            if trust in SIGNED:
-                erased[record["machine"], record["epoch"]].add(record["seq"], record["seq"])
+        # A forgery in this person's name must not excuse the loss of the record whose number it claims.
+        for record in (entry.record for entry in judge.entries(batch) if entry.trust in SIGNED):
+            erased[record.machine, record.epoch].add(record.seq, record.seq)
         if erased:
             db[ERASURES].insert_many(
-                {"erasure": entry_id, "machine": machine, "epoch": epoch, "numbers": numbers.runs()}
+                to_document(ErasedNumbers(entry_id, machine, epoch, numbers.runs()))
                 for (machine, epoch), numbers in erased.items()
             )
         db[EVENTS].delete_many({"_id": {"$in": [document["_id"] for document in batch if "_id" in document]}})
@@ -56,7 +50,7 @@ def erase_user(db: Database, user: str) -> Erasure:
 @driver_errors()
 def list_erasures(db: Database, since: datetime) -> list[Erasure]:
     entries = db[ERASURES].find({"public_key": {"$exists": True}, "at": {"$gte": since}}, sort=[("at", 1)])
-    return [Erasure(*(entry[name] for name in Erasure._fields)) for entry in entries]
+    return [read_managed(entry, Erasure) for entry in entries]
 
 
 def _records_of(db: Database, user: str) -> Document:
@@ -69,9 +63,9 @@ def _records_of(db: Database, user: str) -> Document:
 def _put_on_record(db: Database, erasure: Erasure) -> str:
     """In the erasures, which never expire, and in the trail, under a key that is made for this and then forgotten."""
     signer, host, entry_id = load_signer(new_signing_key(), new_epoch()), socket.gethostname(), secrets.token_hex(16)
-    key = {"machine": signer.machine, "public_key": signer.public_key, "host": host}
-    db[ERASURES].insert_one({"_id": entry_id, **key, **erasure._asdict()})
-    draft = {"event": "erase", "text": f"Erased the records of {erasure.user} ({erasure.records})."}
+    key = ErasureKey(signer.machine, signer.public_key, host)
+    db[ERASURES].insert_one({"_id": entry_id, **to_document(key), **to_document(erasure)})
+    draft = Draft(event="erase", text=f"Erased the records of {erasure.user} ({erasure.records}).")
     envelope = {"host": host, "user": erasure.by, "release": "", "scope": "logger"}
     sealed = seal(signer, draft, record_id=entry_id, seq=1, time_ms=milliseconds(erasure.at), **envelope)
     if refused := deliver(db, [sealed]).refused:

@@ -4,10 +4,10 @@ import io
 import re
 from collections.abc import Iterable
 from itertools import repeat
-from typing import Any, cast
 
 import orjson
 
+from fleet.formats.codec import Document
 from fleet.formats.record import moment_of
 from fleet.trail.trust import Entry
 
@@ -29,10 +29,10 @@ _STARTS_A_FORMULA = re.compile(r"\0(?:[=+\-@＝＋－＠\t\n]|\s+[=+\-@＝＋－
 _NUMBERS = ("exit_code", "duration_ms", "seq")
 
 
-def shown_fields(entry: Entry) -> dict[str, Any]:
+def shown_fields(entry: Entry) -> Document:
     """What an export holds: the record with its time as a date, and the reader's own `trust` and `name`."""
-    fields = cast("dict[str, Any]", entry.record).copy()
-    fields["time"], fields["trust"], fields["name"] = moment_of(fields["time"]), entry.trust, entry.name
+    fields = entry.document.copy()
+    fields["time"], fields["trust"], fields["name"] = moment_of(entry.record.time), entry.trust, entry.name
     fields.pop("arrived", None)
     fields.pop("at", None)
     return fields

@@ -2,11 +2,12 @@
 
 import re
 from datetime import datetime
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from fleet.errors import UsageError
+from fleet.formats.codec import Document
 from fleet.formats.record import milliseconds, project_of
-from fleet.store.client.connection import Database, Document
+from fleet.store.client.connection import Database
 from fleet.store.registry import find_machines
 from fleet.trail.trust import Entry
 
@@ -82,7 +83,7 @@ def hint_for(wanted: Filter) -> Document:
 
 
 def matches(wanted: Filter, entry: Entry) -> bool:
-    record = cast(Document, entry.record)
+    record = entry.document
     name = wanted.machine.lower()
     texts = (record.get(field, "") for field in SEARCHED_FIELDS)
     return (

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import cast
 
 from fleet.errors import UsageError
-from fleet.formats.record import Record
+from fleet.formats.codec import Document
 from fleet.machine.installed import read_installed
 from fleet.machine.layout import Layout, layout_for
 from fleet.machine.spool.reader import local_records
-from fleet.store.client.connection import Document
 from fleet.store.reading import BATCH_SIZE
 from fleet.trail.filters import Filter, check_filter, matches
 from fleet.trail.trust import Entry, Judge, Key
@@ -37,17 +35,17 @@ def local_matches(layout: Layout, wanted: Filter, seen: set[str] | None = None) 
         records = _unseen(records, seen)
     installed = read_installed(layout)
     # A record that awaits the signing key has no envelope yet.
-    envelope = {"v": 0, "seq": 0, "machine": installed["machine"], "epoch": "", "host": installed["label"]}
+    envelope = {"v": 0, "seq": 0, "machine": installed.machine, "epoch": "", "host": installed.label}
     while batch := [{**envelope, **record} for record in islice(records, BATCH_SIZE)]:
         yield from (entry for entry in judge.entries(batch) if matches(wanted, entry))
 
 
 def checked(layout: Layout, entries: list[Entry]) -> list[Entry]:
-    judged = _judge(layout, verify=True).entries([cast(Document, entry.record) for entry in entries])
-    return [after if "sig" in before.record else before for before, after in zip(entries, judged, strict=True)]
+    judged = _judge(layout, verify=True).entries([entry.document for entry in entries])
+    return [after if before.record.sig else before for before, after in zip(entries, judged, strict=True)]
 
 
-def _unseen(records: Iterator[Record], seen: set[str]) -> Iterator[Record]:
+def _unseen(records: Iterator[Document], seen: set[str]) -> Iterator[Document]:
     for record in records:
         if record["_id"] not in seen:
             seen.add(record["_id"])
@@ -56,5 +54,5 @@ def _unseen(records: Iterator[Record], seen: set[str]) -> Iterator[Record]:
 
 def _judge(layout: Layout, *, verify: bool) -> Judge:
     installed = read_installed(layout)
-    key = Key(installed["public_key"], installed["label"] or "this machine")
-    return Judge(None, {installed["machine"]: key}, verify=verify)
+    key = Key(installed.public_key, installed.label or "this machine")
+    return Judge(None, {installed.machine: key}, verify=verify)

@@ -19,10 +19,11 @@ from bson import Int64
 
 from fleet import __version__
 from fleet.errors import FleetError, UsageError
-from fleet.formats.record import Record, milliseconds
+from fleet.formats.codec import Document
+from fleet.formats.record import milliseconds
 from fleet.formats.uri import is_loopback
 from fleet.trail.export import escape_json
-from fleet.trail.timeline import subject_of
+from fleet.trail.timeline import outcome_of, subject_of
 from fleet.trail.trust import PASSING, Entry
 
 # Collectors refuse bodies past a few megabytes.
@@ -86,7 +87,7 @@ class _Form(NamedTuple):
     """For all records with the same fields and types. Filling it in is much quicker than building their objects."""
 
     template: bytes
-    values_of: Callable[[Record], tuple[Any, ...]]
+    values_of: Callable[[Document], tuple[Any, ...]]
     # Which of those values are neither text nor an integer.
     others: list[int]
 
@@ -102,18 +103,18 @@ def _form_for(names: tuple[str, ...], kinds: tuple[type, ...]) -> _Form:
 
 
 def _log_record(entry: Entry) -> bytes:
-    record = entry.record
-    form = _form_for(tuple(record), tuple(map(type, record.values())))
-    values = [*form.values_of(record), entry.trust, entry.name, "cursor." + record["event"]]
+    record, document = entry.record, entry.document
+    form = _form_for(tuple(document), tuple(map(type, document.values())))
+    values = [*form.values_of(document), entry.trust, entry.name, "cursor." + record.event]
     for place in form.others:
         values[place] = orjson.Fragment(orjson.dumps(_value(values[place])))
-    values.append(subject_of(record) or record["event"])
-    notable = "rule" in record or record.get("decision", "allow") != "allow" or record["event"] == "tamper"
+    values.append(subject_of(record) or record.event)
+    notable = outcome_of(record) != "allow" or record.event == "tamper"
     severity = _ERROR if entry.trust not in PASSING else _WARN if notable else _INFO
-    received_ms = milliseconds(record["received"]) if "received" in record else record["time"]
+    received_ms = milliseconds(record.received) if record.received else record.time
     # One call encodes them all: indented, each value has a line of its own.
     encoded = orjson.dumps(values, option=orjson.OPT_INDENT_2)[4:-2].split(b",\n  ")
-    return form.template % (*encoded, _nanoseconds(record["time"]), _nanoseconds(received_ms), *severity)
+    return form.template % (*encoded, _nanoseconds(record.time), _nanoseconds(received_ms), *severity)
 
 
 def _nanoseconds(time_ms: int) -> int:

@@ -54,7 +54,7 @@ def replay(db: Database, config: Config, since: datetime, groups: Sequence[str] 
 
     @cache
     def policy_for(names: tuple[str, ...]) -> Policy:
-        return load_policy(compile_release(config, names)["policy"])
+        return load_policy(compile_release(config, names).policy)
 
     machines = {
         machine.id: (machine.os, tuple(policy_groups(config, groups or machine.groups)))
@@ -62,21 +62,22 @@ def replay(db: Database, config: Config, since: datetime, groups: Sequence[str] 
     }
     result = Replay()
     changes: dict[tuple[str, str, str], Change] = {}
-    for record, trust, _ in _guarded_entries(db, since):
-        if trust not in PASSING:
+    for entry in _guarded_entries(db, since):
+        record = entry.record
+        if entry.trust not in PASSING:
             result.failing += 1
             continue
-        os, names = machines.get(record["machine"], ("", tuple(groups)))
+        os, names = machines.get(record.machine, ("", tuple(groups)))
         decision = _decision_on(record, policy_for(names), os)
         if decision is None:
             result.incomplete += 1
             continue
         result.replayed += 1
-        was = _outcome(record.get("decision", "allow"), "rule" in record)
+        was = _outcome(record.decision or "allow", bool(record.rule))
         now = _outcome(decision.permission, bool(decision.hits))
         if was != now:
             is_stricter = _OUTCOMES.index(now) < _OUTCOMES.index(was)
-            rule = decision.hits[0].rule if is_stricter else record.get("rule", "")
+            rule = decision.hits[0].rule if is_stricter else record.rule
             _count(changes.setdefault((rule, was, now), Change(rule, was, now)), record)
     result.changes = sorted(changes.values(), key=lambda change: (_OUTCOMES.index(change.now), -change.count))
     return result
@@ -94,30 +95,30 @@ def _outcome(permission: str, has_hit: bool) -> str:
 
 def _count(change: Change, record: Record) -> None:
     change.count += 1
-    change.users.add(record["user"])
+    change.users.add(record.user)
     if len(change.examples) < MAX_EXAMPLES and (subject := subject_of(record)) not in change.examples:
         change.examples.append(subject)
 
 
 def _decision_on(record: Record, policy: Policy, os: str) -> Decision | None:
     subject = subject_of(record)
-    is_cut = not record.get("sizes", {}).keys().isdisjoint(_DECIDING_FIELDS)
-    if not subject or is_cut or "broken-json" in record.get("oddities", ()):
+    is_cut = not record.sizes.keys().isdisjoint(_DECIDING_FIELDS)
+    if not subject or is_cut or "broken-json" in record.oddities:
         return None
-    caller = likely_caller(record.get("workspace", ""), record["user"], os)
+    caller = likely_caller(record.workspace, record.user, os)
     decision = decide(policy, _payload_of(record), caller)
     # What a rule matched, such as a credential, may be the very text that was redacted.
-    gone = set(record.get("rules", ())) - {hit.rule for hit in decision.hits}
+    gone = set(record.rules) - {hit.rule for hit in decision.hits}
     return None if MARK in subject and any(rule.id in gone for rule in policy.rules) else decision
 
 
 def _payload_of(record: Record) -> Payload:
-    fields: dict[str, Any] = {"workspace_roots": [record.get("workspace", "")], "cwd": record.get("cwd", "")}
-    content = {"command": record.get("command"), "prompt": record.get("text"), "file_path": record.get("path")}
+    fields: dict[str, Any] = {"workspace_roots": [record.workspace], "cwd": record.cwd}
+    content = {"command": record.command, "prompt": record.text, "file_path": record.path}
     arguments = {name: value for name, value in content.items() if value}
-    if "tool_input" not in EVENTS[record["event"]].fields:
-        return Payload(record["event"], fields | arguments)
-    stored = parse_structure(record.get("input", ""))
+    if "tool_input" not in EVENTS[record.event].fields:
+        return Payload(record.event, fields | arguments)
+    stored = parse_structure(record.input)
     fields["tool_input"] = arguments | (stored if isinstance(stored, dict) else {})
-    fields |= {"tool_name": record.get("tool", ""), "mcp_server_name": record.get("mcp_server", "")}
-    return Payload(record["event"], fields)
+    fields |= {"tool_name": record.tool, "mcp_server_name": record.mcp_server}
+    return Payload(record.event, fields)

@@ -74,7 +74,7 @@ def sound_ids(db: Database, record_ids: Collection[str]) -> set[str]:
     """Those of these records that have arrived, signed by a confirmed machine."""
     judge = Judge(db)
     batches = read_batches(db[EVENTS], {"_id": {"$in": [*record_ids]}})
-    return {entry.record["_id"] for batch in batches for entry in judge.entries(batch) if entry.trust == "sound"}
+    return {entry.record.id for batch in batches for entry in judge.entries(batch) if entry.trust == "sound"}
 
 
 def _newest_first(
@@ -92,11 +92,11 @@ def _newest_first(
     for batch in read_batches(db[EVENTS], query, sort=NEWEST_FIRST, **options):
         for entry in judge.entries(batch):
             # Records of several machines can tie. Those up to the cursor's own were on the page before.
-            if (entry.record.get("at"), entry.record["seq"]) != shown:
+            if (entry.record.at, entry.record.seq) != shown:
                 yield entry
-            elif entry.record["_id"] == last_id:
+            elif entry.record.id == last_id:
                 shown = None
 
 
 def _cursor_at(entry: Entry) -> str:
-    return f"{int(entry.record.get('at', 0))}.{int(entry.record['seq'])}.{entry.record['_id']}"
+    return f"{entry.record.at}.{entry.record.seq}.{entry.record.id}"

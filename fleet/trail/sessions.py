@@ -126,7 +126,7 @@ def _timeline(db: Database, judge: Judge, conversation: str) -> Timeline | None:
         for entry in judge.entries(batch):
             record = entry.record
             # Of a subagent's own conversation, its parent shows only that it started and stopped.
-            if record.get("conversation") != conversation and not record["event"].startswith("subagent"):
+            if record.conversation != conversation and not record.event.startswith("subagent"):
                 continue
             if entry.trust in PASSING:
                 passing.append(entry)
@@ -144,18 +144,18 @@ def _summary(conversation: str, newest_first: list[Entry], all_steps: list[Step]
     steps = [step for step in all_steps if step.trust in PASSING]
     kinds = Counter(step.kind for step in steps)
     whole = Step(newest_first[::-1])
-    first, last = newest_first[-1], moment_of(newest_first[0].record["at"])
-    parents = (entry.record.get("parent_conversation", conversation) for entry in newest_first)
+    first, last = newest_first[-1], moment_of(newest_first[0].record.at)
+    parents = (entry.record.parent_conversation or conversation for entry in newest_first)
     return Session(
         id=conversation,
-        user=first.record["user"],
-        email=whole.field("email") or "",
+        user=first.record.user,
+        email=whole.text("email"),
         machine=first.name,
-        project=whole.field("project") or "",
-        workspace=whole.field("workspace") or "",
-        model=whole.field("model") or "",
+        project=whole.text("project"),
+        workspace=whole.text("workspace"),
+        model=whole.text("model"),
         parent=next((parent for parent in parents if parent != conversation), ""),
-        started=moment_of(first.record["at"]),
+        started=moment_of(first.record.at),
         last=last,
         ended=_ending(steps, last),
         title=next((step.subject for step in steps if step.kind == "prompt"), ""),
@@ -177,5 +177,5 @@ def _ending(steps: list[Step], last: datetime) -> str:
     if closing and closing[-1].kind in ("stop", "end"):
         # Closing the window afterwards says less than how the last turn went.
         telling = closing[0] if closing[0].kind == "stop" and closing[-1].kind == "end" else closing[-1]
-        return telling.field("status") or "completed"
+        return telling.text("status") or "completed"
     return "running" if datetime.now(UTC) - last < ACTIVE_WINDOW else "unfinished"

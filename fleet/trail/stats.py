@@ -5,9 +5,10 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, NamedTuple
 
 from fleet.errors import FleetError, UsageError
+from fleet.formats.codec import Document
 from fleet.formats.record import milliseconds, moment_of
 from fleet.store.client.collections import EVENTS
-from fleet.store.client.connection import Database, Document, driver_errors
+from fleet.store.client.connection import Database, driver_errors
 from fleet.store.reading import read_batches
 from fleet.trail.filters import Filter, hint_for, query_for
 from fleet.trail.search import NEWEST_FIRST, PATIENCE_MS
@@ -106,7 +107,7 @@ def _check(db: Database, query: Document, hint: Document, limit: int | None) -> 
             passing += entry.trust in PASSING
             unconfirmed += entry.trust == "unconfirmed"
             if entry.trust not in PASSING:
-                failing.append(entry.record["_id"])
+                failing.append(entry.record.id)
         if len(failing) > MAX_FAILING:
             raise FleetError(f"More than {MAX_FAILING:,} records in the window fail their check.", "Run `fleet audit`.")
     return passing, unconfirmed, failing

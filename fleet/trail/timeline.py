@@ -4,7 +4,6 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, cast
 
 from fleet.formats.record import Record, moment_of
 from fleet.trail.trust import PASSING, Entry, Trust
@@ -46,7 +45,7 @@ class Step:
 
     @property
     def time(self) -> datetime:
-        return moment_of(self.entries[0].record["time"])
+        return moment_of(self.entries[0].record.time)
 
     @property
     def kind(self) -> str:
@@ -65,7 +64,7 @@ class Step:
     def decisive(self) -> Record:
         """The record with the strictest decision, and so with the rule to name."""
         records = (entry.record for entry in self.entries)
-        return max(records, key=lambda record: (_STRICTNESS.get(record.get("decision", ""), 0), "rule" in record))
+        return max(records, key=lambda record: (_STRICTNESS.get(record.decision, 0), bool(record.rule)))
 
     @property
     def decision(self) -> str:
@@ -73,32 +72,35 @@ class Step:
 
     @property
     def rule(self) -> str:
-        return self.decisive.get("rule", "")
+        return self.decisive.rule
 
-    def field(self, name: str) -> Any:
+    def field(self, name: str) -> object:
         """The last value that a record gave for it, such as `exit_code`, `status` or `duration_ms`. Else None."""
-        records = (cast("dict[str, Any]", entry.record) for entry in reversed(self.entries))
-        return next((record[name] for record in records if name in record), None)
+        return next((entry.document[name] for entry in reversed(self.entries) if name in entry.document), None)
+
+    def text(self, name: str) -> str:
+        """The same for a field of text. Else ""."""
+        return str(self.field(name) or "")
 
 
 def outcome_of(record: Record) -> str:
     """Its decision, or "monitor" where a rule matched and let it pass."""
-    decision = record.get("decision", "allow")
-    return "monitor" if decision == "allow" and "rule" in record else decision
+    decision = record.decision or "allow"
+    return "monitor" if decision == "allow" and record.rule else decision
 
 
 def kind_of(record: Record) -> str:
-    if "tool" in record and record["event"] not in _KIND_OF_EVENT:
-        return _KIND_OF_TOOL.get(record["tool"], "tool")
-    return _KIND_OF_EVENT.get(record["event"], record["event"])
+    if record.tool and record.event not in _KIND_OF_EVENT:
+        return _KIND_OF_TOOL.get(record.tool, "tool")
+    return _KIND_OF_EVENT.get(record.event, record.event)
 
 
 def subject_of(record: Record) -> str:
     """What a record is about, in one piece of untrusted text."""
     if kind_of(record) == "tool":
-        return f"{record['tool']} {record.get('input') or record.get('path', '')}".rstrip()
-    said = record.get("command") or record.get("text") or record.get("path") or record.get("input", "")
-    return ": ".join(filter(None, (record.get("subagent_type"), said)))
+        return f"{record.tool} {record.input or record.path}".rstrip()
+    said = record.command or record.text or record.path or record.input
+    return ": ".join(filter(None, (record.subagent_type, said)))
 
 
 def steps_of(entries: Iterable[Entry]) -> list[Step]:
@@ -107,11 +109,11 @@ def steps_of(entries: Iterable[Entry]) -> list[Step]:
     under_way: dict[tuple[str, ...], deque[Step]] = defaultdict(lambda: deque(maxlen=_OPEN_ACTIONS))
     for entry in entries:
         record = entry.record
-        if entry.trust not in PASSING or (record["event"] not in _BEFORE and record["event"] not in _AFTER):
+        if entry.trust not in PASSING or (record.event not in _BEFORE and record.event not in _AFTER):
             steps.append(Step([entry]))
             continue
-        tool = "Task" if kind_of(record) == "subagent" else record.get("tool", "")
-        actions = under_way[record["machine"], record["user"], tool]
+        tool = "Task" if kind_of(record) == "subagent" else record.tool
+        actions = under_way[record.machine, record.user, tool]
         if step := _action_of(record, actions):
             step.entries.append(entry)
         else:
@@ -122,16 +124,16 @@ def steps_of(entries: Iterable[Entry]) -> list[Step]:
 
 def _action_of(record: Record, actions: deque[Step]) -> Step | None:
     """Only the generic events carry the call's id, so the others are paired by what they name, newest first."""
-    if "tool_use_id" in record:
+    if record.tool_use_id:
         for step in reversed(actions):
-            if step.field("tool_use_id") == record["tool_use_id"] and _has_room(step, record["event"]):
+            if step.field("tool_use_id") == record.tool_use_id and _has_room(step, record.event):
                 return step
-    if record["event"] == "preToolUse":
+    if record.event == "preToolUse":
         return None
     fallback = None
     for step in reversed(actions):
-        if _has_room(step, record["event"]) and _agrees(step, record):
-            if step.field("input") == record.get("input"):
+        if _has_room(step, record.event) and _agrees(step, record):
+            if step.text("input") == record.input:
                 return step
             # Two events can spell a tool's arguments differently.
             fallback = fallback or step
@@ -139,7 +141,7 @@ def _action_of(record: Record, actions: deque[Step]) -> Step | None:
 
 
 def _has_room(step: Step, event: str) -> bool:
-    events = {entry.record["event"] for entry in step.entries}
+    events = {entry.record.event for entry in step.entries}
     if event in events or (event in _RESULTS and events & _RESULTS) or (event in _BEFORE and events & _AFTER):
         return False
     # A denied action never ran, but Cursor can report the denial as a failure.
@@ -147,11 +149,10 @@ def _has_room(step: Step, event: str) -> bool:
 
 
 def _agrees(step: Step, record: Record) -> bool:
-    fields = cast("dict[str, Any]", record)
     for name in ("command", "tool_use_id", "generation", "subagent_id", "subagent_type"):
-        if name in fields and step.field(name) not in (None, fields[name]):
+        if (value := getattr(record, name)) and step.field(name) not in (None, value):
             return False
     # A tool can name a file by its path in the workspace, where the specific event gives the whole path.
-    paths = (step.field("path") or "", record.get("path", ""))
+    paths = (step.text("path"), record.path)
     shorter, longer = sorted((path.replace("\\", "/").removeprefix("./") for path in paths), key=len)
     return not shorter or f"/{longer}".endswith(f"/{shorter.removeprefix('/')}")

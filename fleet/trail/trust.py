@@ -5,13 +5,17 @@ from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from itertools import chain
-from typing import Any, Literal, NamedTuple, get_origin, get_type_hints
+from typing import Literal, NamedTuple
 
-from bson import Int64, Timestamp
+from bson import Timestamp
+from msgspec import UNSET, Struct, UnsetType
 
+from fleet.formats.codec import Document, from_document, readable_fields
 from fleet.formats.record import RECORD_FORMAT, Record, milliseconds, signature_holds, sort_time
 from fleet.store.client.collections import ERASURES
-from fleet.store.client.connection import Database, Document
+from fleet.store.client.connection import Database
+from fleet.store.erasures import ErasureKey
+from fleet.store.reading import read_as, read_managed
 from fleet.store.registry import list_machines
 
 # docs/records.md says what each means.
@@ -25,19 +29,21 @@ _BLANK: Document = {
     **dict.fromkeys(("_id", "machine", "epoch", "host", "user", "event"), ""),
     **dict.fromkeys(("v", "seq", "time"), 0),
 }
-_HINTS = get_type_hints(Record, localns={"Timestamp": Timestamp})
-_TYPES = {name: str if get_origin(hint) is Literal else get_origin(hint) or hint for name, hint in _HINTS.items()}
-_NESTED = frozenset(name for name, kind in _TYPES.items() if kind in (list, dict))
-_INTEGERS = frozenset({int, Int64})
 _THREADS = min(os.cpu_count() or 1, 8)
 
 
-class Entry(NamedTuple):
-    # Its known fields have the right types, and those of the envelope are there, whatever was stored.
-    record: Record
+class StoredRecord(Record, frozen=True, kw_only=True, gc=False):
+    # The logger's own stamp, which orders arrivals.
+    arrived: Timestamp | UnsetType = UNSET
+
+
+class Entry(Struct, frozen=True, gc=False):
+    record: StoredRecord
     trust: Trust
     # The machine's name as an admin confirmed it, or else the host name that the record claims.
     name: str
+    # The record as it is stored, with any fields that a newer fleet added. Of a malformed one, what could be read.
+    document: Document
 
 
 class Key(NamedTuple):
@@ -54,8 +60,6 @@ class Judge:
         self._db = db
         self._verify = verify
         self._keys: dict[str, Key | None] = dict(keys or {})
-        # Field names and types that were found right -> those that hold more values. Real records have a few dozen.
-        self._layouts: dict[tuple[object, ...], tuple[str, ...]] = {}
 
     def entries(self, documents: list[Document]) -> list[Entry]:
         self._look_up({machine for document in documents if type(machine := document.get("machine")) is str})
@@ -67,30 +71,27 @@ class Judge:
             parts = (documents[start : start + share] for start in range(0, len(documents), share))
             return list(chain.from_iterable(pool.map(self._entries, parts)))
 
-    def _entries(self, documents: Iterable[Document]) -> list[Entry]:
-        entries: list[Any] = []
-        for document in documents:
-            shaped = self._is_shaped(document)
-            record = document if shaped else {**_BLANK, **{k: v for k, v in document.items() if _fits(k, v)}}
-            key = self._keys.get(record["machine"])
+    def _entries(self, documents: list[Document]) -> list[Entry]:
+        try:
+            # All at once is much quicker, and junk is rare.
+            records: Iterable[StoredRecord | None] = from_document(documents, list[StoredRecord])
+        except ValueError:
+            records = (read_as(document, StoredRecord) for document in documents)
+        entries = []
+        for stored, record in zip(documents, records, strict=True):
+            document, shaped = stored, record is not None
+            if record is None:
+                document = _BLANK | readable_fields(stored, StoredRecord)
+                record = from_document(document, StoredRecord)
+            key = self._keys.get(record.machine)
             trust: Trust
             if self._verify:
-                trust = _trust_in(document, key, shaped and (self._db is None or _is_stamped(document)))
+                trust = _trust_in(stored, key, shaped and (self._db is None or _is_stamped(stored)))
             else:
                 trust = "unknown-key" if key is None else "unchecked" if shaped else "malformed"
-            entries.append((record, trust, key.label if key and key.label and trust in PASSING else record["host"]))
-        return [*map(Entry._make, entries)]
-
-    def _is_shaped(self, document: Document) -> bool:
-        layout = (*document, *map(type, document.values()))
-        nested = self._layouts.get(layout)
-        if nested is None:
-            if not (_BLANK.keys() <= document.keys() and all(_fits(k, document[k]) for k in document if k in _TYPES)):
-                return False
-            nested = tuple(_NESTED.intersection(document))
-            if len(self._layouts) < 10_000:
-                self._layouts[layout] = nested
-        return not nested or all(map(_fits, nested, map(document.get, nested)))
+            name = key.label if key and key.label and trust in PASSING else record.host
+            entries.append(Entry(record, trust, name, document))
+        return entries
 
     def _look_up(self, ids: set[str]) -> None:
         # An id is short, and a query for junk ones must still fit in a command.
@@ -103,8 +104,9 @@ class Judge:
             self._keys[machine.id] = Key(machine.public_key, machine.label if machine.confirmed else "", revoked)
         # The record of an erasure is signed with a key of its own.
         if unknown := [machine for machine in wanted if self._keys[machine] is None]:
-            for erasure in self._db[ERASURES].find({"machine": {"$in": unknown}, "public_key": {"$exists": True}}):
-                self._keys[erasure["machine"]] = Key(erasure["public_key"], erasure["host"])
+            for entry in self._db[ERASURES].find({"machine": {"$in": unknown}, "public_key": {"$exists": True}}):
+                signer = read_managed(entry, ErasureKey)
+                self._keys[signer.machine] = Key(signer.public_key, signer.host)
 
 
 def _trust_in(document: Document, key: Key | None, shaped: bool) -> Trust:
@@ -126,12 +128,3 @@ def _is_stamped(record: Document) -> bool:
     if "received" not in record or "arrived" not in record:
         return False
     return bool(record.get("at") == sort_time(record["time"], milliseconds(record["received"])))
-
-
-def _fits(name: str, value: Any) -> bool:
-    kind = _TYPES.get(name)
-    if kind is list:
-        return type(value) is list and {str}.issuperset(map(type, value))
-    if kind is dict:
-        return type(value) is dict and _INTEGERS.issuperset(map(type, value.values()))
-    return type(value) in _INTEGERS if kind is int else type(value) is kind

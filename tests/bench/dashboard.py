@@ -8,6 +8,7 @@ from unittest.mock import patch
 
 import httpx
 
+from fleet.formats.codec import to_document
 from fleet.formats.record import milliseconds, seal_fields
 from fleet.server.dashboard import pages, source
 from fleet.server.dashboard.server import running_dashboard
@@ -31,7 +32,7 @@ PAGES = {
 def come_alive(db, fleet):
     """Every machine checks in, and enough agents are at work to fill the board."""
     machine, now = TrailMachine(db, "busy"), datetime.now(UTC)
-    health = {**machine.health(), "time": milliseconds(now)}
+    health = {**to_document(machine.health()), "time": milliseconds(now)}
     own = ({**health, "_id": secrets.token_hex(16), "instance": signer.epoch} for signer in fleet)
     sealed = (seal_fields(signer, "check-in", fields) for signer, fields in zip(fleet, own, strict=True))
     db[CHECKINS].insert_many((as_arrived(each, now) for each in sealed), bypass_document_validation=True)

@@ -129,7 +129,7 @@ def scale(scratch, most):
         folder = scratch / str(hosts)
         folder.mkdir()
         with scratch_logger(folder) as logger:
-            address = {key: logger.address[key] for key in ("uri", "database")}
+            address = {key: getattr(logger.address, key) for key in ("uri", "database")}
             project = Project(folder, logger.db, address, logger.admin_uri)
             project.list_hosts(simulated_hosts(folder, logger.db, hosts))
             seconds, megabytes = _cost(project)

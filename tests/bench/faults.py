@@ -18,6 +18,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from fleet.formats.record import signature_holds
 from fleet.machine.users import user_of
 from fleet.store.accounts import create_machine_account, drop_account
@@ -142,7 +144,7 @@ def partition(soak):
 
 def wrong_credential(soak):
     with soak.logger() as db:
-        drop_account(db, soak.credential["username"])
+        drop_account(db, soak.credential.username)
         soak.await_status(lambda status: status["logger"] == "refused")
         soak.let_pass(100)
         soak.credential = create_machine_account(db, "soak")
@@ -208,7 +210,7 @@ def run(start_logger, faults, events):
         address, proxy = cluster.address, None
         if len(cluster.servers) == 1:
             proxy = stack.enter_context(Proxy(cluster.servers[0].port))
-            address = {**address, "uri": f"mongodb://127.0.0.1:{proxy.port}/?tls=true"}
+            address = replace(address, uri=f"mongodb://127.0.0.1:{proxy.port}/?tls=true")
         soak = Soak(stack.enter_context(open_machine()), cluster, address)
         soak.proxy = proxy
         soak.start_hooks(stack.enter_context(ThreadPoolExecutor(HOOKS_AT_ONCE)))

@@ -183,7 +183,7 @@ def main() -> None:
         large = medians_ms({**bare, **dict(large_cases(heavy))}, max(3, rounds // 10), home)
         # Every timed call left its record.
         eventually(lambda: starter.service("flush")["health"]["backlog"] == 0)
-        committed = {"machine": read_installed(starter.layout)["machine"], "event": SHELL}
+        committed = {"machine": read_installed(starter.layout).machine, "event": SHELL}
         assert db[EVENTS].count_documents(committed) == rounds + 2
         memory, cpu_percent, connections = idle_figures(heavy)
 

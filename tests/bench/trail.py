@@ -16,6 +16,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import psutil
+from msgspec.structs import replace
 
 from fleet.store.setup import set_up
 from fleet.trail.filters import Filter
@@ -90,7 +91,7 @@ def run(logger, folder, *arguments):
 
 def compare_exports(logger, folder, short, count):
     def export(db, *options):
-        write_config(folder, {**logger.address, "database": db.name})
+        write_config(folder, replace(logger.address, database=db.name))
         return run(logger, folder, "-m", "fleet", *options)
 
     everything = ("events", "--limit", "0", "--format")

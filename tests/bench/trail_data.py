@@ -5,6 +5,7 @@ import secrets
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 
+from fleet.formats.draft import Draft
 from fleet.formats.identity import load_signer, new_epoch, new_signing_key
 from fleet.formats.record import milliseconds, moment_of, seal
 from fleet.store.client.collections import EVENTS, MACHINES
@@ -64,7 +65,7 @@ def sealed_records(fleet, count):
         for step, draft in enumerate(session_drafts(number, random.Random(number))):
             time_ms = start_ms + 1000 * step
             place_in_epoch = {"record_id": secrets.token_hex(16), "seq": first_seq + step, "time_ms": time_ms}
-            yield time_ms, seal(fleet[place], draft, **place_in_epoch, **envelope, scope="enterprise")
+            yield time_ms, seal(fleet[place], Draft(**draft), **place_in_epoch, **envelope, scope="enterprise")
 
 
 def bind_fleet(db, fleet):

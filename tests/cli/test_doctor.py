@@ -8,6 +8,7 @@ from fleet.machine.doctor.cursor import log_check, version_check
 from fleet.machine.layout import layout_for
 from tests.machine.installer.helpers import FORCE_PUSH, with_vendor
 from tests.support.programs import run_fleet
+from tests.support.sandbox import release_of
 
 pytestmark = pytest.mark.usefixtures("light_machines")
 
@@ -91,10 +92,10 @@ def test_cursors_log_shows_whether_it_loaded_the_file(home, log, state):
     hooks = write(layout.hooks_file, "{}")
     path = write(home / ".config/Cursor/logs/20261101T1000/window1/output_1/cursor.hooks.workspace.log", log)
     os.utime(hooks, (0, 0))
-    assert log_check(layout, home)["state"] == state
+    assert log_check(layout, home).state == state
     # An older log says nothing of the file as it is now.
     os.utime(hooks, (0, path.stat().st_mtime + 1))
-    assert log_check(layout, home)["state"] == "note"
+    assert log_check(layout, home).state == "note"
 
 
 @pytest.mark.parametrize(
@@ -102,7 +103,7 @@ def test_cursors_log_shows_whether_it_loaded_the_file(home, log, state):
     [("2.3.9", "stop", "fail"), ("2.10.0", "stop", "ok"), ("3.1.0", "workspaceOpen", "fail"), ("", "stop", "note")],
 )
 def test_a_cursor_that_would_discard_the_file_is_a_finding(version, event, state):
-    assert version_check(version, {"events": [event]})["state"] == state
+    assert version_check(version, release_of(events=[event])).state == state
 
 
 def test_a_machine_without_an_install(home):

@@ -13,13 +13,12 @@ from hypothesis import strategies as st
 
 from fleet.cli.trail_options import parse_moment
 from fleet.errors import UsageError
-from fleet.formats.record import Record
 from fleet.store.client.ingest import deliver
 from fleet.trail.export import CSV_COLUMNS, csv_rows
-from fleet.trail.trust import Entry
+from fleet.trail.trust import StoredRecord
 from tests.support.junk import insert_junk
 from tests.support.programs import run_fleet_here
-from tests.support.trail import TrailMachine
+from tests.support.trail import TrailMachine, sound_entry
 
 HOSTILE = '=cmd|x \x1b[2J\x9b31m\u202e[bold]修[/bold]\r\n"; @SUM(1)'
 
@@ -84,7 +83,7 @@ def test_untrusted_text_stays_text_in_every_format(logger_project, laptop):
 
 @given(st.lists(st.text(st.sampled_from('a=+-@＝ \t\r\n\0",;\x1b\xa0'), max_size=4), min_size=3, max_size=3))
 def test_csv_keeps_its_shape_and_holds_no_formula(texts):
-    entry = Entry({"time": 0, **dict(zip(("command", "path", "text"), texts, strict=True))}, "sound", "")
+    entry = sound_entry(dict(zip(("command", "path", "text"), texts, strict=True)))
     (row,) = csv.reader(io.StringIO(csv_rows([entry]).decode(), newline=""), strict=True)
     assert len(row) == len(CSV_COLUMNS)
     assert not any(cell.lstrip().startswith(tuple("=+-@＝")) or cell.startswith("\t") for cell in row)
@@ -93,7 +92,7 @@ def test_csv_keeps_its_shape_and_holds_no_formula(texts):
 
 
 def test_csv_has_a_column_for_every_field():
-    assert set(Record.__annotations__) - set(CSV_COLUMNS) == {"v", "sig", "at", "arrived"}
+    assert set(StoredRecord.__struct_encode_fields__) - set(CSV_COLUMNS) == {"v", "sig", "at", "arrived"}
 
 
 @pytest.mark.parametrize("style", ["table", "jsonl", "csv", "otlp"])

@@ -10,6 +10,7 @@ import sys
 import pytest
 import secretstorage
 
+from fleet.formats.codec import to_document
 from fleet.formats.uri import with_login
 from fleet.store.accounts import create_machine_account, machine_accounts
 from fleet.store.registry import list_machines
@@ -131,9 +132,9 @@ def test_a_logger_added_later_receives_the_trail(user, keyring, tmp_path, mongod
     [known] = list_machines(logger_db)
     [item] = keyring.get_all_items()
     credential = json.loads(item.get_secret())
-    assert (known.state, known.account) == ("bound", credential["username"])
+    assert (known.state, known.account) == ("bound", credential.username)
     for path in filter(os.path.isfile, [*user.layout.state.rglob("*"), *user.layout.code.iterdir()]):
-        assert credential["password"].encode() not in path.read_bytes()
+        assert credential.password.encode() not in path.read_bytes()
 
     # Locked at the service's start, as before the user has logged in.
     keyring.lock()
@@ -162,7 +163,7 @@ def test_without_an_admin_the_credential_comes_on_stdin(user, keyring, tmp_path,
     for stdin, cause in (
         ("", "no credential"),
         (mongod.admin_uri, "more than insert"),
-        (json.dumps({**credential, "password": "wrong"}), "refuses"),
+        (json.dumps({**to_document(credential), "password": "wrong"}), "refuses"),
     ):
         refused = user.run("install", stdin=stdin)
         assert refused.returncode and cause in refused.stderr and not user.layout.hooks_file.exists()

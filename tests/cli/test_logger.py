@@ -23,7 +23,7 @@ def succeeded(result):
 
 @pytest.fixture
 def password(mongod):
-    return credential_in(mongod.admin_uri)["password"]
+    return credential_in(mongod.admin_uri).password
 
 
 @pytest.fixture
@@ -125,7 +125,7 @@ def test_a_second_admin_can_do_everything_and_an_analyst_only_read(
     create_machine_account(logger_db, "laptop-1")
     admin, analyst = workstation("retention_days: 30"), workstation()
     given = credential_in(succeeded(run_fleet_here("logger", "login", "--add", "second", **logger_project)))
-    succeeded(run_fleet_here("logger", "login", cwd=admin, stdin=f"second\n{given['password']}"))
+    succeeded(run_fleet_here("logger", "login", cwd=admin, stdin=f"second\n{given.password}"))
     uri = succeeded(run_fleet_here("logger", "login", "--add", "reader", "--read-only", cwd=admin))
     succeeded(run_fleet_here("logger", "login", cwd=analyst, stdin=uri))
     for command in ("events", "sessions", "stats", "audit"):

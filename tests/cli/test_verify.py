@@ -25,7 +25,7 @@ def enrol(logger_db, logger_project):
     set_desired(logger_db, "all", release, {})
 
     def enrol(name, *, bound=True, **check_in):
-        machine = TrailMachine(logger_db, name, bound=bound, release=release["id"])
+        machine = TrailMachine(logger_db, name, bound=bound, release=release.id)
         machine.check_in(**check_in)
         return machine
 

@@ -54,10 +54,10 @@ def test_a_rule_on_task_brings_back_the_one_event_that_can_stop_it(tmp_path):
 
 def test_costly_events_are_opt_in(tmp_path):
     assert len(EVENTS) == 21
-    default = set(compile_release(default_config())["events"])
+    default = set(compile_release(default_config()).events)
     assert not default & {"beforeTabFileRead", "afterTabFileEdit", "afterAgentThought", "workspaceOpen"}
     chosen = compile_release(load(tmp_path, "version: 1\nevents: [workspaceOpen]\ncapture: {thoughts: full}"))
-    assert set(chosen["events"]) - default == {"workspaceOpen", "afterAgentThought"}
+    assert set(chosen.events) - default == {"workspaceOpen", "afterAgentThought"}
 
 
 @pytest.mark.parametrize(
@@ -71,10 +71,10 @@ def test_costly_events_are_opt_in(tmp_path):
 def test_groups_override_and_the_stricter_one_wins(tmp_path, groups, profile, mode, output, actions):
     config = load(tmp_path, GROUPS)
     release = compile_release(config, groups)
-    policy = release["policy"]
+    policy = release.policy
     assert profile_name(policy_groups(config, groups)) == profile
-    assert (policy["mode"], policy["capture"]["output"]) == (mode, output)
-    assert [rule["action"] for rule in policy["rules"]] == actions
+    assert (policy.mode, policy.capture["output"]) == (mode, output)
+    assert [rule.action for rule in policy.rules] == actions
     assert compile_release(config, reversed(groups)) == release
 
 
@@ -83,8 +83,8 @@ def test_a_script_is_part_of_the_release_but_not_of_hooks_json(tmp_path):
     for content in (b"print(1)\n", b"\xef\xbb\xbfprint(1)\r\n", b"print(2)\n"):
         (tmp_path / "é x.py").write_bytes(content)
         releases.append(compile_release(load(tmp_path, "version: 1\nhooks: {stop: [{script: é x.py}]}")))
-    assert [base64.b64decode(content) for content in releases[1]["scripts"].values()] == [b"print(1)\n"]
-    assert releases[0]["id"] == releases[1]["id"] != releases[2]["id"]
+    assert [base64.b64decode(content) for content in releases[1].scripts.values()] == [b"print(1)\n"]
+    assert releases[0].id == releases[1].id != releases[2].id
     assert hook_entries("linux", "/c", releases[0]) == hook_entries("linux", "/c", releases[2])
 
 
@@ -110,4 +110,4 @@ def test_only_the_certificates_of_a_ca_file_are_shipped(tmp_path):
     key = certificate.replace("CERTIFICATE", "PRIVATE KEY")
     (tmp_path / "ca.pem").write_bytes((key + certificate).replace("\n", "\r\n").encode("utf-8-sig"))
     config = load(tmp_path, "version: 1\nlogger: {uri: 'mongodb://db.example.com', ca_file: ca.pem}")
-    assert compile_release(config)["logger"]["ca_pem"] == certificate
+    assert compile_release(config).logger.ca_pem == certificate

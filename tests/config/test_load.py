@@ -111,7 +111,7 @@ def test_a_file_in_a_windows_code_page_is_refused_at_its_line(tmp_path):
 
 
 def test_the_starter_file_spells_out_the_defaults(tmp_path):
-    starter, default = (compile_release(config)["policy"] for config in (load(tmp_path, STARTER), default_config()))
+    starter, default = (compile_release(config).policy for config in (load(tmp_path, STARTER), default_config()))
     assert starter == default
 
 

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML
 
 from fleet.config.rules import STARTER_RULES, Rule, compile_rule, failed_examples, tools_needing_pre_tool_use
+from fleet.formats.codec import to_json
 from fleet.policy.rules.catalog import BUILT_IN
 
 SHELL = {"shell": {"program": "terraform"}}
@@ -23,7 +24,7 @@ def test_the_starter_policy():
 
 def test_a_release_carries_a_rule_as_plain_json_without_its_examples():
     rule = Rule.model_validate({"id": "mine", **SHELL, "examples": {"match": ["terraform"]}})
-    assert json.loads(json.dumps(compile_rule(rule))) == {
+    assert json.loads(to_json(compile_rule(rule))) == {
         "id": "mine",
         "action": "deny",
         "shell": {"program": ["terraform"]},

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from nacl.signing import VerifyKey
 
 from fleet.errors import FleetError
+from fleet.formats.codec import from_document
+from fleet.formats.draft import Draft
 from fleet.formats.identity import load_signer, machine_id, new_epoch, new_signing_key, public_key_of
 from fleet.formats.record import project_of, seal, signature_holds, unseal
 from fleet.trail.numbers import Numbers
@@ -24,7 +26,7 @@ def test_the_id_is_the_hash_of_the_public_key():
 
 
 def test_the_signed_bytes_are_as_documented():
-    record = unseal(seal(SIGNER, {"event": "stop", "text": "修\n"}, **ENVELOPE))
+    record = unseal(seal(SIGNER, Draft(event="stop", text="修\n"), **ENVELOPE))
     body = (
         f'{{"_id":"{"a" * 32}","epoch":"{SIGNER.epoch}","event":"stop","host":"h","machine":"{SIGNER.machine}",'
         '"release":"r","scope":"user","seq":1,"text":"修\\n","time":5,"user":"u","v":1}'
@@ -34,7 +36,7 @@ def test_the_signed_bytes_are_as_documented():
 
 
 def test_any_change_to_any_field_breaks_the_signature():
-    record = unseal(seal(SIGNER, {"event": "e", "workspace": "/w/api", "rules": ["a"], "exit_code": 1}, **ENVELOPE))
+    record = unseal(seal(SIGNER, Draft(event="e", workspace="/w/api", rules=["a"], exit_code=1), **ENVELOPE))
     assert signature_holds("record", record, SIGNER.public_key)
     changes = [{**record, name: other} for name in record for other in ("x", None, 1.0, True, b"x", float("nan"))]
     removals = [{key: value for key, value in record.items() if key != name} for name in record]
@@ -44,12 +46,13 @@ def test_any_change_to_any_field_breaks_the_signature():
 
 @given(st.text(st.characters()), st.text(st.characters(min_codepoint=0xD7F0, max_codepoint=0xE010, categories=["Cs"])))
 def test_any_text_seals_into_a_record_that_verifies(text, user):
-    record = unseal(seal(SIGNER, {"event": "e", "text": text}, **{**ENVELOPE, "user": user}))
+    record = unseal(seal(SIGNER, Draft(event="e", text=text), **{**ENVELOPE, "user": user}))
     assert signature_holds("record", record, SIGNER.public_key)
 
 
 def test_a_draft_cannot_set_the_envelope():
-    record = unseal(seal(SIGNER, {"event": "e", "user": "root", "machine": "m", "sig": "s", "at": 0}, **ENVELOPE))
+    draft = from_document({"event": "e", "user": "root", "machine": "m", "sig": "s", "at": 0}, Draft)
+    record = unseal(seal(SIGNER, draft, **ENVELOPE))
     assert (record["user"], record["machine"], "at" in record) == ("u", SIGNER.machine, False)
     assert signature_holds("record", record, SIGNER.public_key)
 

@@ -3,7 +3,10 @@
 import hashlib
 from datetime import UTC, datetime, timedelta
 
+from msgspec.structs import replace
+
 from fleet.formats.checkin import Health
+from fleet.formats.codec import from_document
 from fleet.health.faults import Evidence
 from fleet.health.judge import Known, Profile, judge_fleet
 from fleet.rollout.inventory import Host
@@ -14,20 +17,19 @@ from fleet.store.registry import Machine
 NOW = datetime(2027, 1, 4, 12, tzinfo=UTC)
 DAY = timedelta(days=1)
 DESIRED = Desired("all", "r1", {"linux-x86_64": "t1"}, int((NOW - DAY).timestamp()), "admin", False, "", [])
-HEALTHY = {name: kind() for name, kind in Health.__annotations__.items()}
-HEALTHY.update(release="r1", runtime="t1", os="linux", arch="x86_64")
+HEALTHY = {"release": "r1", "runtime": "t1", "os": "linux", "arch": "x86_64"}
 
 
 def machine(label="dev-01", state="bound", *, key="", since=NOW - 30 * DAY, **facts):
     own_id = hashlib.sha256((key or label).encode()).hexdigest()[:32]
     known = Machine(own_id, "", label, label, [], "linux", "x86_64", "", state, state != "unconfirmed", since)
-    return known._replace(**facts)
+    return replace(known, **facts)
 
 
 def reporting(known=None, *, ago=timedelta(minutes=1), **health):
     known = known or machine()
     said = {**HEALTHY, "host": known.host, "label": known.label, "groups": known.groups, **health}
-    return Evidence(known, CheckIn(NOW - ago, "epoch", said))
+    return Evidence(known, CheckIn(NOW - ago, "epoch", from_document(said, Health)))
 
 
 def known_of(*evidence, desired=(DESIRED,), progress=()):

@@ -1,6 +1,7 @@
 from datetime import timedelta
 
 import pytest
+from msgspec.structs import replace
 
 from fleet.health.faults import Evidence
 from fleet.health.verdict import FINDINGS, STATES
@@ -12,7 +13,7 @@ from tests.health.fleets import DAY, DESIRED, NOW, judged, machine, reporting, s
 CLOCK = int(NOW.timestamp())
 DRIFT = {"code": "drift", "cause": "hooks.json is missing"}
 REJECTED = {"code": "cursor-rejects", "cause": "Entry 2 has no command."}
-HALTED = DESIRED._replace(release="r2", halted="2 of 3 hosts failed")
+HALTED = replace(DESIRED, release="r2", halted="2 of 3 hosts failed")
 
 ONE_MACHINE = [
     (reporting(), "healthy", "", ""),
@@ -142,7 +143,7 @@ def test_the_desired_state_decides_and_not_an_edit_of_the_file():
 
 @pytest.mark.parametrize(
     ("desired", "state"),
-    [([], "healthy"), ([DESIRED], "healthy"), ([DESIRED._replace(rolled_back=True)], "outdated")],
+    [([], "healthy"), ([DESIRED], "healthy"), ([replace(DESIRED, rolled_back=True)], "outdated")],
 )
 def test_a_package_may_be_ahead_of_a_deploy_but_not_of_a_rollback(desired, state):
     survey = judged(reporting(release="r2", runtime="t2"), hosts=[], compiled="r2", desired=desired)

@@ -1,5 +1,6 @@
 import pytest
 
+from fleet.formats.messages import Answer, Check, MachineFacts
 from fleet.health.live import judge_live
 from fleet.rollout.inventory import Host
 from fleet.rollout.results import HostResult
@@ -8,8 +9,9 @@ from tests.health.fleets import DAY, known_of, machine, profiles, reporting, sta
 
 def answering(*checks, key="dev-01", **facts):
     facts = {"id": machine(key).id, "os": "linux", "arch": "x86_64", "release": "r1", "runtime": "t1", **facts}
-    listed = [{"name": name, "state": state, "detail": f"About {name}.", "fix": "Mend it."} for name, state in checks]
-    return HostResult("", "unchanged", answer={"machine": facts, "checks": listed})
+    facts = MachineFacts(public_key="", account="", **facts)
+    listed = [Check(name, state, f"About {name}.", "Mend it.") for name, state in checks]
+    return HostResult("", "unchanged", answer=Answer(changes=[], notices=[], machine=facts, checks=listed))
 
 
 def asked(known, **results):
@@ -26,7 +28,11 @@ ANSWERS = [
     (answering(key="reinstalled"), "unconfirmed", "does not know its key"),
     (ASLEEP, "unreachable", "Connection timed out."),
     (HostResult("", "failed", "The sudo password is wrong."), "unreachable", "sudo"),
-    (HostResult("", "failed", "The installer gave no answer", answer={"changes": []}), "drifted", "no answer"),
+    (
+        HostResult("", "failed", "The installer gave no answer", answer=Answer(changes=[], notices=[])),
+        "drifted",
+        "no answer",
+    ),
     (HostResult("", "unchanged", target="linux-x86_64"), "not-installed", "not installed"),
 ]
 

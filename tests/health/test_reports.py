@@ -1,5 +1,6 @@
 from xml.etree import ElementTree
 
+from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
 from fleet.health.reports import as_json, as_junit, as_prometheus
@@ -13,7 +14,7 @@ SURVEY = judged(
     reporting(machine("away"), ago=9 * DAY),
     reporting(machine(ODD_NAME, "unconfirmed")),
     hosts=["dev-01", "away"],
-    desired=[DESIRED._replace(halted="The canary failed.")],
+    desired=[replace(DESIRED, halted="The canary failed.")],
 )
 
 

@@ -25,6 +25,7 @@ import trustme
 from platformdirs import user_cache_path
 
 from fleet.demo.mongod import create_first_admin
+from fleet.formats.address import LoggerAddress
 from fleet.packaging.programs import find_program
 from fleet.packaging.runtime.build import build_runtime
 from fleet.packaging.runtime.targets import this_target
@@ -164,7 +165,7 @@ class Lab:
     def project(self, folder):
         """With a database of its own, set up."""
         database = f"fleet_{secrets.token_hex(4)}"
-        address = {"uri": self.uri, "database": database, "ca_pem": self.ca_file.read_text()}
+        address = LoggerAddress(self.uri, database, self.ca_file.read_text())
         with open_as(self.admin_uri, address) as db:
             set_up(db, 90)
             yield Project(

@@ -2,6 +2,8 @@
 
 import json
 
+from fleet.formats.codec import to_json
+from fleet.formats.messages import Request
 from tests.lab.lab import HOOKS_FILE
 from tests.support.project import FORCE_PUSH
 from tests.support.sandbox import eventually, release_of
@@ -71,7 +73,7 @@ def test_a_users_own_unit_beside_the_machines(lab, lab_project):
     lab_project.deploy()
     runtime = f".cursor-fleet/runtimes/{host.path(CODE).joinpath('current').readlink().name}"
     host.ssh(f"mkdir -p .cursor-fleet/runtimes && cp -r {CODE}/current/ {runtime}", user="dev")
-    request = json.dumps({"format": 1, "action": "install", "scope": "user", "release": release_of(mode="monitor")})
+    request = to_json(Request(action="install", scope="user", release=release_of(mode="monitor"))).decode()
     answer = host.ssh(f"{runtime}/bin/python3 -I {runtime}/launch.py installer", user="dev", stdin=request).stdout
     assert "failure" not in json.loads(answer), answer
     lab.close_connections()

@@ -3,6 +3,7 @@
 import json
 import shlex
 
+from fleet.formats.draft import Draft
 from fleet.machine.spool.pending import own_event, pack
 from tests.lab.lab import HOOKS_FILE
 from tests.support.project import FORCE_PUSH
@@ -63,12 +64,12 @@ def test_a_plain_user_stays_where_they_belong(lab, lab_project):
         assert as_dev(host, command).returncode == 1, command
 
     # Links and claims in the inbox, the one folder that they can write.
-    roots = pack(own_event({"event": "stop", "text": "only root may read this"})).decode()
+    roots = pack(own_event(Draft(event="stop", text="only root may read this"))).decode()
     host.sudo("umask 077 && cat > /var/lib/target.json", stdin=roots)
     host.ssh(f"ln -s /var/lib/target.json {STATE}/inbox/{'a' * 32}.json && mkfifo {STATE}/inbox/pipe.json", user="dev")
     for draft in ({"event": "pause", "text": "claimed"}, {"event": "stop", "text": "claimed", "user": "root"}):
-        record = own_event(draft)
-        claim = json.dumps({**json.loads(pack(record)), "user": "root"})
+        record = own_event(Draft(event="stop"))
+        claim = json.dumps({**json.loads(pack(record)), "draft": draft, "user": "root"})
         host.ssh(f"cat > {STATE}/inbox/{record.id}.json", user="dev", stdin=claim)
     host.sudo("systemctl start cursor-fleet")
     project.await_records(2, user="admin", command="echo admins-words")

@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from fleet.formats.codec import to_json
 from fleet.formats.messages import MESSAGE_FORMAT
 from fleet.machine.layout import layout_for
 from fleet.packaging.runtime.build import build_runtime
@@ -83,9 +84,9 @@ class Mac:
         runtime = place_runtime(build_runtime(this_target()), layout, runtime_name)
         if user:
             self.run("chown", "-R", str(DEV), layout.code)
-        request = json.dumps(
+        request = to_json(
             {"format": MESSAGE_FORMAT, "action": action, "platform": "macos", "scope": scope, **fields}
-        )
+        ).decode()
         done = self.run(runtime / "bin/python3", "-I", runtime / "launch.py", "installer", stdin=request, user=user)
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)

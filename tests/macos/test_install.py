@@ -63,7 +63,7 @@ def test_a_mac_is_guarded_logged_and_left_clean(mac, logged, logger_db):
 
 
 def test_another_user_gets_only_a_sealed_item_from_the_keychain(mac, logged):
-    password = logged["credential"]["password"]
+    password = logged["credential"].password
     mac.succeed("install", **logged)
 
     find = ["security", "find-generic-password", "-w", "-a", "logger", "/Library/Keychains/System.keychain"]

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from fleet.agents.cursor.events import EVENTS
 from fleet.agents.cursor.payload import parse_payload
-from fleet.formats.policy import DEFAULT_CAPTURE, CaptureKind
+from fleet.formats.codec import to_document
+from fleet.formats.policy import DEFAULT_CAPTURE, CaptureKind, PolicySettings
 from fleet.policy.capture import CUT_MARK, MAX_CONTENT, Capture, draft_of, load_capture
 from fleet.policy.decision import Decision, Hit
 from fleet.policy.redaction.redact import load_redactor
@@ -19,8 +20,10 @@ ALLOWED = Decision()
 
 def draft(event, fields, levels=None, decision=ALLOWED):
     stdin = fields if isinstance(fields, bytes) else json.dumps(fields).encode()
-    capture = load_capture({"capture": DEFAULT_CAPTURE | (levels or {}), "redact": []})
-    return draft_of(capture, parse_payload(event, stdin), decision)
+    capture = load_capture(
+        PolicySettings(mode="enforce", rules=[], capture=DEFAULT_CAPTURE | (levels or {}), redact=[])
+    )
+    return to_document(draft_of(capture, parse_payload(event, stdin), decision))
 
 
 def test_a_denied_command():

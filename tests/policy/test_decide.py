@@ -195,7 +195,7 @@ def test_a_lost_field_does_not_matter_to_rules_that_do_not_enforce_or_need_it():
 def test_an_everyday_command_loads_no_grammar():
     code = (
         "import sys; from fleet.policy.decide import *; from fleet.policy.examples import *\n"
-        "policy = policy_of([{'id': use, 'use': use, 'action': 'deny'} for use in BUILT_IN])\n"
+        "policy = policy_of([Rule(id=use, use=use, action='deny') for use in BUILT_IN])\n"
         "payload = example_payload({'command': 'cd api && git push -f | tail'}, '/w')\n"
         "print(decide(policy, payload, CALLERS['linux']).permission, 'tree_sitter' in sys.modules)"
     )

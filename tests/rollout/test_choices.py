@@ -38,7 +38,7 @@ class Admin:
         push.goals = deploy.compiled_goals(push, list(push.hosts), before, lambda _: {})
         deploy.choose_goals(push, before)
         meant = self.meant()
-        assert all(meant[host] == goal.release["id"] for host, goal in push.goals.items())
+        assert all(meant[host] == goal.release.id for host, goal in push.goals.items())
         return meant
 
     def rollback(self, limit=""):
@@ -50,7 +50,7 @@ class Admin:
         """What `--pending` would send."""
         push = self.push()
         goals = deploy.stored_goals(push, list(push.hosts), read_desired(push.db), lambda _: {})
-        return {host: goal.release["id"] for host, goal in goals.items()}
+        return {host: goal.release.id for host, goal in goals.items()}
 
     def verify_expects(self):
         push = self.push()

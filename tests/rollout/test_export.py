@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from fleet.formats.codec import to_document
 from fleet.packaging.runtime.targets import this_target
 from fleet.store.accounts import create_account
 from fleet.store.setup import MACHINE_ROLE
@@ -20,7 +21,7 @@ def test_deploy_verify_roll_back_and_uninstall_without_fleet(project, office):
     (machine,) = office.add("one", contractors=["one"])
     credential = create_account(project.db, "shared", MACHINE_ROLE)
     (project.folder / "group_vars").mkdir()
-    (project.folder / "group_vars/all.yml").write_text(json.dumps({"fleet_credential": credential}))
+    (project.folder / "group_vars/all.yml").write_text(json.dumps({"fleet_credential": to_document(credential)}))
     (project.folder / "vault-password").write_text("open sesame")
     vault = ["--vault-password-file", "vault-password"]
     assert project.run(SCRIPTS / "ansible-vault", "encrypt", *vault, "group_vars/all.yml").returncode == 0
@@ -31,7 +32,7 @@ def test_deploy_verify_roll_back_and_uninstall_without_fleet(project, office):
     def play(name, *flags):
         command = [SCRIPTS / "ansible-playbook", "-i", "inventory.yml", *vault, "-vvvvv", *flags, f"out/{name}.yml"]
         done = project.run(*command, env={"PYTHONPATH": str(project.folder / "hidden")})
-        assert credential["password"] not in done.stdout + done.stderr
+        assert credential.password not in done.stdout + done.stderr
         assert done.returncode == 0, done.stdout
         return "changed=1" in done.stdout
 

@@ -1,12 +1,16 @@
 import keyring
 import pytest
+from msgspec.structs import replace
 
 from fleet.errors import UsageError
+from fleet.formats.release import Webhook
 from fleet.rollout.kept_tokens import token_source
+from tests.support.sandbox import release_of
 
 
 def release(url="https://board.example.com/"):
-    return {"webhooks": [{"name": "board", "url": url, "token": "bearer"}, {"name": "open", "url": url}]}
+    webhook = Webhook(name="open", url=url, on=["deny"], format="json")
+    return release_of(webhooks=[replace(webhook, name="board", token="bearer"), webhook])
 
 
 def test_a_token_is_asked_for_once_and_kept_for_its_address(monkeypatch):

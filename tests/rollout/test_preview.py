@@ -1,3 +1,5 @@
+from msgspec.structs import replace
+
 from fleet.config.compile import compile_release
 from fleet.config.schema import Config
 from fleet.rollout.preview import release_diff
@@ -27,4 +29,4 @@ def test_settings_and_a_scripts_lines_are_shown(tmp_path):
 
 def test_a_mangled_release_on_the_host_counts_as_none(tmp_path):
     new = release(tmp_path, "")
-    assert list(release_diff({"policy": 5}, new)) == list(release_diff(None, new)) != []
+    assert list(release_diff(replace(new, scripts={}), new)) == list(release_diff(None, new)) != []

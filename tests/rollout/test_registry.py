@@ -1,11 +1,17 @@
 import pytest
+from msgspec.structs import replace
 
 from fleet.config.load import load_config
 from fleet.errors import FleetError
+from fleet.formats.messages import Answer, Failure
 from fleet.rollout.inventory import Host
 from fleet.rollout.registry import Registry
 from fleet.store.accounts import create_machine_account
 from tests.support.trail import TrailMachine
+
+
+def answer(**fields):
+    return Answer(changes=[], notices=[], **fields)
 
 
 def registry_of(project):
@@ -13,18 +19,18 @@ def registry_of(project):
 
 
 def test_a_failure_that_names_no_machine_costs_only_the_account_just_made(project):
-    working = create_machine_account(project.db, "a")["username"]
+    working = create_machine_account(project.db, "a").username
     registry = registry_of(project)
     registry.credential_for("a")
-    registry.confirm(Host("a", []), {"failure": {"cause": "The request is cut short.", "fix": ""}})
+    registry.confirm(Host("a", []), answer(failure=Failure("The request is cut short.")))
     assert project.accounts() == {"a": [working]}
 
 
 def test_a_host_cannot_have_anothers_account_dropped_or_take_its_identity(project):
-    theirs = create_machine_account(project.db, "victim")["username"]
+    theirs = create_machine_account(project.db, "victim").username
     facts, registry = TrailMachine(project.db, "a").facts(), registry_of(project)
-    registry.confirm(Host("a", []), {"before": {**facts, "account": theirs}, "machine": facts})
+    registry.confirm(Host("a", []), answer(before=replace(facts, account=theirs), machine=facts))
     registry.drop_replaced()
     assert project.accounts() == {"victim": [theirs]}
     with pytest.raises(FleetError, match="identity of a"):
-        registry.confirm(Host("clone", []), {"machine": facts})
+        registry.confirm(Host("clone", []), answer(machine=facts))

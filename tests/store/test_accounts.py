@@ -2,6 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from bson import Code
+from msgspec.structs import replace
 from pymongo.errors import OperationFailure, WriteError
 
 from fleet.errors import FleetError, UsageError
@@ -59,7 +60,7 @@ def test_a_machine_cannot_pass_as_another(logger_db):
     other.register()
     TrailMachine(logger_db, "victim", bound=False).log(command="with its label")
     found = find_events(logger_db, Filter(machine="victim")).entries
-    assert {entry.record["command"]: entry.trust for entry in found} == {
+    assert {entry.record.command: entry.trust for entry in found} == {
         "real": "sound",
         "with its id": "bad-signature",
         "with its label": "unconfirmed",
@@ -136,8 +137,8 @@ def test_revoking_ends_an_open_connection_and_every_account_of_the_machine(logge
         assert len(registry.revoke(logger_db, "laptop-1").dropped_accounts) == 2
         with pytest.raises(LoginRefused):
             deliver(db, [laptop.seal()])
-    assert machine_accounts(logger_db) == {"laptop-2": [neighbour["username"]]}
-    assert not drop_account(logger_db, in_use["username"])
+    assert machine_accounts(logger_db) == {"laptop-2": [neighbour.username]}
+    assert not drop_account(logger_db, in_use.username)
     assert [entry.trust for entry in find_events(logger_db, Filter()).entries] == ["sound"]
 
 
@@ -209,4 +210,4 @@ def test_a_registration_counts_only_if_its_own_key_signed_it(logger_db):
 
 def test_a_deploy_cannot_bind_an_id_to_another_key(logger_db):
     with pytest.raises(FleetError, match="not that of its key"):
-        registry.bind(logger_db, {**TrailMachine(logger_db).facts(), "id": "f" * 32}, "x", [])
+        registry.bind(logger_db, replace(TrailMachine(logger_db).facts(), id="f" * 32), "x", [])

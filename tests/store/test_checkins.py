@@ -6,7 +6,10 @@ import bson
 import pytest
 from bson import Timestamp
 from bson.raw_bson import RawBSONDocument
+from msgspec.structs import replace
 
+from fleet.formats.checkin import Health, Problem
+from fleet.formats.codec import to_document
 from fleet.formats.record import seal_fields
 from fleet.store.checkins import find_clones, latest_check_ins
 from fleet.store.client import ingest
@@ -45,7 +48,7 @@ def test_the_newest_of_each_machine_is_found(logger_db, laptop):
     other.check_in(ago=2 * HOUR)
     found = latest_check_ins(logger_db, {each.id: each.signer.public_key for each in (laptop, other, quiet)})
     assert found.keys() == {laptop.id, other.id}
-    assert (found[laptop.id].health["release"], age(found[laptop.id]), age(found[other.id])) == ("r3", 0, 2)
+    assert (found[laptop.id].health.release, age(found[laptop.id]), age(found[other.id])) == ("r3", 0, 2)
 
 
 def test_forged_altered_and_junk_check_ins_prove_nothing_and_hide_nothing(logger_db, laptop):
@@ -62,7 +65,7 @@ def test_forged_altered_and_junk_check_ins_prove_nothing_and_hide_nothing(logger
 
     laptop.check_in(ago=3 * HOUR, release="true")
     laptop.check_in(ago=4 * HOUR)
-    assert (latest(laptop).health["release"], age(latest(laptop))) == ("true", 3)
+    assert (latest(laptop).health.release, age(latest(laptop))) == ("true", 3)
 
 
 @pytest.mark.parametrize("skew_s", [0, 400 * 86_400, -400 * 86_400])
@@ -71,7 +74,7 @@ def test_a_replay_is_as_old_as_what_it_signs_whatever_the_laptops_clock(laptop, 
     assert age(latest(laptop)) == 240
 
     laptop.check_in(ago=2 * HOUR, clock_skew_s=skew_s, release="true")
-    assert (latest(laptop).health["release"], age(latest(laptop))) == ("true", 2)
+    assert (latest(laptop).health.release, age(latest(laptop))) == ("true", 2)
 
 
 def test_a_wrong_clock_does_not_date_a_real_check_in(logger_db, laptop, monkeypatch):
@@ -81,7 +84,7 @@ def test_a_wrong_clock_does_not_date_a_real_check_in(logger_db, laptop, monkeypa
         ingest.check_in(logger_db, laptop.signer, laptop.health(release="a year ahead"))
     assert age(latest(laptop)) == 0
     ingest.check_in(logger_db, laptop.signer, laptop.health(release="mended"))
-    assert latest(laptop).health["release"] == "mended"
+    assert latest(laptop).health.release == "mended"
 
 
 def test_a_machine_cannot_sign_itself_into_the_future(laptop):
@@ -91,8 +94,28 @@ def test_a_machine_cannot_sign_itself_into_the_future(laptop):
 
 @pytest.mark.parametrize("odd", [{"backlog": "many"}, {"problems": [7]}, {"groups": [[]]}, {"problems": [{"code": 1}]}])
 def test_a_signed_body_of_another_shape_is_not_read(laptop, odd):
-    insert(laptop, seal_fields(laptop.signer, "check-in", {**laptop.health(**odd), "_id": "0" * 32, "time": now_ms()}))
+    insert(
+        laptop,
+        seal_fields(
+            laptop.signer, "check-in", {**to_document(laptop.health(**odd)), "_id": "0" * 32, "time": now_ms()}
+        ),
+    )
     assert latest(laptop).health is None
+
+
+@pytest.mark.parametrize("absent", sorted(set(Health.__struct_fields__) - {"instance", "clock_skew_s"}))
+def test_a_check_in_from_a_runtime_that_lacks_one_field_and_adds_another_is_read(laptop, absent):
+    """The logger's validator needs `instance`, and `clock_skew_s` dates the check-in."""
+    health = laptop.health(problems=[Problem("from-a-newer-fleet", "It is new.")])
+    fields = {name: value for name, value in to_document(health).items() if name != absent}
+    insert(laptop, seal_fields(laptop.signer, "check-in", {**fields, "added": [1], "_id": "0" * 32, "time": now_ms()}))
+    assert latest(laptop).health == replace(health, **{absent: getattr(Health(), absent)})
+
+
+def test_a_check_in_of_a_newer_format_is_dated_but_not_read(laptop, monkeypatch):
+    monkeypatch.setattr("fleet.formats.record.RECORD_FORMAT", 2)
+    laptop.check_in()
+    assert (age(latest(laptop)), latest(laptop).health) == (0, None)
 
 
 def test_signed_text_that_is_stored_as_another_type_is_not_read(laptop):

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 import pytest
+from msgspec.structs import replace
 
 from fleet.errors import FleetError
 from fleet.store import desired, registry
@@ -21,7 +22,7 @@ from fleet.trail.search import find_events
 from fleet.trail.sessions import list_sessions
 from fleet.trail.stats import gather_stats
 from tests.support.clusters import replica_set, sharded_cluster
-from tests.support.sandbox import eventually
+from tests.support.sandbox import eventually, release_of
 from tests.support.trail import TrailMachine
 
 
@@ -49,11 +50,11 @@ def exercise(cluster, db, upset):
         check_in(machine, laptop.signer, laptop.health())
     second = list(read_arrivals(db, Filter(), first[-1][1]))
     exported = [entry for entries, _ in first + second for entry in entries]
-    assert sorted(entry.record["seq"] for entry in exported) == list(range(1, 401))
-    assert [entry.record["seq"] for entry in find_events(db, Filter(user="u1"), 3).entries] == [400, 398, 396]
+    assert sorted(entry.record.seq for entry in exported) == list(range(1, 401))
+    assert [entry.record.seq for entry in find_events(db, Filter(user="u1"), 3).entries] == [400, 398, 396]
     assert gather_stats(db, Filter()).total.commands == 400
     assert [session.id for session in list_sessions(db, Filter())] == ["c"]
-    assert desired.set_desired(db, "all", {"id": "a"}, {}).release == "a"
+    assert desired.set_desired(db, "all", replace(release_of(), id="a"), {}).release == "a"
     assert erase_user(db, "u0").records == 200
     assert len(registry.revoke(db, "laptop-1").dropped_accounts) == 1
     assert [(audited.sound, audited.findings) for audited in audit_trail(db).machines] == [(200, [])]

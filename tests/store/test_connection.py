@@ -1,6 +1,8 @@
 import pytest
+from msgspec.structs import replace
 
 from fleet.errors import FleetError, UsageError
+from fleet.formats.address import Credential
 from fleet.formats.uri import Uri, check_uri, credential_in, parse_uri, with_login, without_login
 from fleet.store.accounts import create_machine_account
 from fleet.store.client.connection import LoginRefused, connect, connect_uri
@@ -12,7 +14,7 @@ from tests.support.ports import reserve_port
 from tests.support.trail import TrailMachine
 
 PASSWORD = "hunter" + "2:/?@%é"
-CREDENTIAL = {"username": "a@b", "password": PASSWORD, "auth_source": "db"}
+CREDENTIAL = Credential("a@b", PASSWORD, "db")
 
 
 @pytest.mark.parametrize(
@@ -67,14 +69,14 @@ def test_a_uri_that_the_driver_refuses_is_not_repeated(logger_address):
 
 
 def test_the_uri_cannot_turn_off_acknowledgement(logger_address):
-    with connect({**logger_address, "uri": logger_address["uri"] + "?w=0"}, CREDENTIAL) as db:
+    with connect(replace(logger_address, uri=logger_address.uri + "?w=0"), CREDENTIAL) as db:
         assert db.write_concern.document["w"] == "majority"
 
 
 def test_a_wrong_password_is_told_from_a_logger_that_is_away(logger_address):
     with pytest.raises(LoginRefused), connect(logger_address, CREDENTIAL) as db:
         db.command("ping")
-    away = {**logger_address, "uri": f"mongodb://127.0.0.1:{reserve_port()}/"}
+    away = replace(logger_address, uri=f"mongodb://127.0.0.1:{reserve_port()}/")
     with pytest.raises(FleetError, match="Could not reach") as failure, connect(away, CREDENTIAL, 0.2) as db:
         db.command("ping")
     assert not isinstance(failure.value, LoginRefused)
@@ -95,7 +97,10 @@ def test_tls_is_verified_against_the_admins_authority(tmp_path):
         with connect(address, credential) as db:
             assert deliver(db, [laptop.seal()]).refused == {}
         strangers = Authority(tmp_path / "other").ca_file.read_text()
-        by_another_name = address["uri"].replace("127.0.0.1", "localhost")
+        by_another_name = address.uri.replace("127.0.0.1", "localhost")
         for change in ({"ca_pem": strangers}, {"ca_pem": ""}, {"uri": by_another_name}):
-            with pytest.raises(FleetError, match="not trusted"), connect({**address, **change}, credential, 2) as db:
+            with (
+                pytest.raises(FleetError, match="not trusted"),
+                connect(replace(address, **change), credential, 2) as db,
+            ):
                 db.command("ping")

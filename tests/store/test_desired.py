@@ -1,22 +1,42 @@
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from msgspec.structs import replace
 
 from fleet.errors import FleetError
 from fleet.store import desired
+from tests.support.sandbox import release_of, with_added_field
 
 LINUX = {"linux-x86_64": "t1"}
+RELEASE = release_of(scripts={"$a.b": ""})
 
 
 def choose(db, release, runtimes=LINUX):
-    return desired.set_desired(db, "all", {"id": release, "rules": [{"$a.b": 1}]}, runtimes)
+    return desired.set_desired(db, "all", replace(RELEASE, id=release), runtimes)
 
 
 def test_choosing_the_same_again_changes_nothing(logger_db):
     first = choose(logger_db, "a")
     assert choose(logger_db, "a") == first == desired.read_desired(logger_db)["all"]
     assert first.set_by == "admin"
-    assert desired.stored_release(logger_db, "a") == {"id": "a", "rules": [{"$a.b": 1}]}
+
+
+def test_a_stored_release_comes_back_whole_or_not_at_all(logger_db):
+    choose(logger_db, RELEASE.id)
+    assert desired.stored_release(logger_db, RELEASE.id) == RELEASE
+    logger_db.releases.insert_one({"_id": "newer", "json": json.dumps(with_added_field(RELEASE))})
+    with pytest.raises(FleetError, match="newer fleet"):
+        desired.stored_release(logger_db, "newer")
+
+
+def test_an_entry_may_lack_or_add_a_field_but_one_that_cannot_be_read_is_named(logger_db):
+    first = choose(logger_db, "a")
+    logger_db.desired.update_one({}, {"$unset": {"halted": True}, "$set": {"added": 1}})
+    assert desired.read_desired(logger_db) == {"all": first}
+    logger_db.desired.update_one({}, {"$set": {"halted": 5}})
+    with pytest.raises(FleetError, match=r"entry all cannot be read.*halted"):
+        desired.read_desired(logger_db)
 
 
 def test_a_new_target_is_no_new_version_but_a_new_runtime_is(logger_db):

@@ -11,6 +11,7 @@ from pymongo import MongoClient
 from pymongo.errors import PyMongoError
 
 from fleet.demo.mongod import create_first_admin, start_mongod
+from fleet.formats.address import LoggerAddress
 from fleet.packaging.programs import find_program
 from tests.support.ports import reserve_port
 
@@ -48,7 +49,7 @@ class Cluster:
 
     def __init__(self, hosts, query, servers, ca_pem=""):
         self.servers, self.password = servers, secrets.token_hex(16)
-        self.address = {"uri": f"mongodb://{hosts}/?{query}", "database": "cursor_fleet", "ca_pem": ca_pem}
+        self.address = LoggerAddress(f"mongodb://{hosts}/?{query}", "cursor_fleet", ca_pem)
         self.admin_uri = f"mongodb://admin:{self.password}@{hosts}/?{query}"
 
     def primary(self):
@@ -77,7 +78,7 @@ def tls_logger(folder):
     with Server(folder, "--tlsMode=requireTLS", "--tlsAllowConnectionsWithoutCertificates", *files) as server:
         cluster = Cluster(server.host, "tls=true", [server], authority.ca_file.read_text())
         cluster.authority = authority
-        create_first_admin(f"{cluster.address['uri']}&tlsCAFile={authority.ca_file}", "admin", cluster.password)
+        create_first_admin(f"{cluster.address.uri}&tlsCAFile={authority.ca_file}", "admin", cluster.password)
         yield cluster
 
 
@@ -104,7 +105,7 @@ def sharded_cluster(folder):
         mongos = stack.enter_context(subprocess.Popen(command, stdin=subprocess.DEVNULL))
         stack.callback(mongos.kill)
         cluster = Cluster(f"127.0.0.1:{port}", "", [config, shard])
-        _wait_for(lambda: create_first_admin(cluster.address["uri"], "admin", cluster.password) or True)
+        _wait_for(lambda: create_first_admin(cluster.address.uri, "admin", cluster.password) or True)
         with MongoClient(cluster.admin_uri) as client:
             client.admin.command("transitionFromDedicatedConfigServer")
             client.admin.command("addShard", f"shard/{shard.host}")

@@ -32,7 +32,7 @@ ODD_VALUES = [
 ]
 # The logger's validator holds these to their types.
 _VALIDATED = {"_id", "v", "machine", "epoch", "time", "sig", "arrived", "received", "seq", "at", "event"}
-_FREE = [*(name for name in Record.__annotations__ if name not in _VALIDATED), "trust", "name", 'other %s "']
+_FREE = [*(name for name in Record.__struct_encode_fields__ if name not in _VALIDATED), "trust", "name", 'other %s "']
 
 
 def insert_junk(db, address, victim):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import pytest
 
 from fleet.demo.mongod import create_first_admin, start_mongod
+from fleet.formats.address import LoggerAddress
 from tests.support.ports import reserve_port
 
 # A database keeps some 40 files open, by default for five minutes after it is dropped.
@@ -38,4 +39,4 @@ def mongod(tmp_path_factory):
 
 @pytest.fixture
 def logger_address(mongod):
-    return {"uri": mongod.uri, "database": f"fleet_{secrets.token_hex(4)}", "ca_pem": ""}
+    return LoggerAddress(mongod.uri, f"fleet_{secrets.token_hex(4)}", "")

@@ -93,5 +93,5 @@ def sandbox_variables(machine):
 
 @pytest.fixture
 def project(tmp_path, mongod, logger_address, logger_db):
-    logger = {"uri": logger_address["uri"], "database": logger_address["database"]}
+    logger = {"uri": logger_address.uri, "database": logger_address.database}
     return Project(tmp_path / "project", logger_db, logger, mongod.admin_uri)

@@ -8,6 +8,7 @@ def test_more(new_machine):
     machine.install(release_of(mode="monitor", logger=address), credential=credential)
 """
 
+import hashlib
 import json
 import os
 import re
@@ -16,9 +17,11 @@ import subprocess
 import time
 
 import pytest
+from msgspec.structs import replace
 
-from fleet.formats.messages import MESSAGE_FORMAT
-from fleet.formats.release import release_id
+from fleet.formats.codec import from_document, to_document
+from fleet.formats.messages import Request
+from fleet.formats.release import Release, with_id
 from fleet.machine.client import ask_service
 from fleet.machine.installer.call import call_installer
 from fleet.machine.layout import layout_for
@@ -33,9 +36,15 @@ def release_of(config=None, *, mode=None, **changes):
     from fleet.config.compile import compile_release
     from fleet.config.load import default_config
 
-    release = {**compile_release(config or default_config()), **changes}
-    release["policy"] = {**release["policy"], "mode": mode or release["policy"]["mode"]}
-    return {**release, "id": release_id(release)}
+    release = from_document(to_document(replace(compile_release(config or default_config()), **changes)), Release)
+    return with_id(replace(release, policy=replace(release.policy, mode=mode or release.policy.mode)))
+
+
+def with_added_field(release):
+    """Its document as a newer fleet would write it: with a field that we do not know, and an id to match."""
+    content = {key: value for key, value in to_document(release).items() if key != "id"} | {"added": True}
+    text = json.dumps(content, sort_keys=True, separators=(",", ":"))
+    return {**content, "id": hashlib.sha256(text.encode()).hexdigest()[:12]}
 
 
 def eventually(condition, timeout_s=120):
@@ -56,9 +65,8 @@ class Machine:
         return place_runtime(build_runtime(this_target()), self.layout)
 
     def ask(self, action, runtime=None, **fields):
-        """The installer's answer, a failure included."""
-        request = {"format": MESSAGE_FORMAT, "action": action, **fields}
-        return call_installer(self.layout, request, runtime or self.place())
+        """The installer's answer as it is sent, a failure included."""
+        return to_document(call_installer(self.layout, Request(action=action, **fields), runtime or self.place()))
 
     def install(self, release=None, runtime=None, **fields):
         answer = self.ask("install", runtime, release=release or release_of(), **fields)
@@ -86,7 +94,7 @@ class Machine:
         return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=300)
 
     def service(self, verb="status", **fields):
-        return ask_service(self.layout, verb, 120, **fields)
+        return to_document(ask_service(self.layout, verb, 120, **fields))
 
     def service_pid(self):
         return int((self.layout.run / "service.pid").read_text())

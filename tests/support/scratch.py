@@ -24,7 +24,7 @@ def scratch_logger(folder):
     """Also writes a fleet.yaml that names it into `folder`."""
     with Server(folder / "mongod") as server:
         cluster = Cluster(server.host, "", [server])
-        create_first_admin(cluster.address["uri"], "admin", cluster.password)
+        create_first_admin(cluster.address.uri, "admin", cluster.password)
         write_config(folder, cluster.address)
         with open_as(cluster.admin_uri, cluster.address) as db:
             set_up(db, RETENTION_DAYS)

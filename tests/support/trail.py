@@ -6,14 +6,20 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from bson import Timestamp
+from msgspec.structs import asdict
 
+from fleet.formats.checkin import Health
+from fleet.formats.codec import from_document, to_document
+from fleet.formats.draft import Draft
 from fleet.formats.identity import load_signer, new_epoch, new_signing_key
+from fleet.formats.messages import MachineFacts
 from fleet.formats.record import milliseconds, seal, seal_fields, sort_time, unseal
 from fleet.store import registry
 from fleet.store.client import ingest
 from fleet.store.client.collections import CHECKINS, EVENTS, REGISTRATIONS
 from fleet.store.login import open_as
 from fleet.store.setup import set_up
+from fleet.trail.trust import Entry, StoredRecord
 
 RETENTION_DAYS = 90
 
@@ -36,7 +42,7 @@ def logger_project(tmp_path, mongod, logger_address, logger_db):
 
 
 def write_config(folder, address, *logger_lines):
-    lines = [f"uri: {address['uri']}", f"database: {address['database']}", *logger_lines]
+    lines = [f"uri: {address.uri}", f"database: {address.database}", *logger_lines]
     (folder / "fleet.yaml").write_text("version: 1\nlogger:\n" + "".join(f"  {line}\n" for line in lines))
 
 
@@ -48,6 +54,13 @@ def as_arrived(sealed, when):
     """The document that the logger would hold, had it received this at `when`."""
     document = {**unseal(sealed), "received": when, "arrived": Timestamp(when, 1)}
     return {**document, "at": sort_time(document["time"], milliseconds(when))} if "seq" in document else document
+
+
+def sound_entry(fields, name=""):
+    """As a reader would get a record with these fields."""
+    envelope = {"_id": "1", "v": 1, "machine": "m", "epoch": "e", "seq": 1, "time": 0, "host": "h", "user": "u"}
+    document = {**envelope, "event": "stop", **fields}
+    return Entry(from_document(document, StoredRecord), "sound", name, document)
 
 
 class TrailMachine:
@@ -66,7 +79,7 @@ class TrailMachine:
             self.register()
 
     def health(self, **changes):
-        return {
+        fields = {
             "host": f"{self.label}.example.com",
             "label": self.label,
             "groups": self.groups,
@@ -80,26 +93,21 @@ class TrailMachine:
             "runtime": "t1",
             "last_seq": self.seq,
             "shipped_seq": self.seq,
-            "problems": [],
-            **dict.fromkeys(("backlog", "backlog_age_s", "dropped", "rejected", "clock_skew_s", "paused_until"), 0),
             **self.standing,
             **changes,
         }
+        return Health(**fields)
 
     def facts(self):
         health = self.health()
-        own = {"id": self.id, "public_key": self.signer.public_key, "epoch": self.signer.epoch}
-        return {
-            **own,
-            "hostname": health["host"],
-            **{k: health[k] for k in ("os", "arch", "account", "release", "runtime")},
-        }
+        own = {"id": self.id, "public_key": self.signer.public_key, "epoch": self.signer.epoch, "hostname": health.host}
+        return from_document({**asdict(health), **own}, MachineFacts)
 
     def seal(self, event="beforeShellExecution", *, user="dev", time_ms=None, host=None, **draft):
         self.seq += 1
         return seal(
             self.signer,
-            {"event": event, "decision": "allow", **draft},
+            Draft(event=event, **{"decision": "allow", **draft}),
             record_id=secrets.token_hex(16),
             seq=self.seq,
             time_ms=now_ms() if time_ms is None else time_ms,
@@ -120,7 +128,7 @@ class TrailMachine:
         return unseal(sealed)
 
     def sealed_check_in(self, when, **changes):
-        fields = {**self.health(**changes), "_id": secrets.token_hex(16)}
+        fields = {**to_document(self.health(**changes)), "_id": secrets.token_hex(16)}
         return seal_fields(
             self.signer, "check-in", {**fields, "time": milliseconds(when) + 1000 * fields["clock_skew_s"]}
         )

@@ -21,7 +21,7 @@ def export(logger_db, tmp_path):
     def run(**chosen):
         entries = []
         arrivals.resume_arrivals(logger_db, Filter(**chosen), tmp_path / "position", entries.extend)
-        return [entry.record["seq"] for entry in entries]
+        return [entry.record.seq for entry in entries]
 
     return run
 
@@ -67,9 +67,9 @@ def test_following_repeats_nothing_and_outlasts_an_error(logger_db, laptop, monk
     real, errors = arrivals.logger_time, []
     monkeypatch.setattr(arrivals, "logger_time", lambda db: real(db) if errors else db.command("no such command"))
     following = filter(None, arrivals.follow_arrivals(logger_db, Filter(), start, [shown["_id"]], errors.append))
-    assert [entry.record["seq"] for entry in next(following)] == [2]
+    assert [entry.record.seq for entry in next(following)] == [2]
     laptop.log()
-    assert [entry.record["seq"] for entry in next(following)] == [3]
+    assert [entry.record.seq for entry in next(following)] == [3]
     assert len(errors) == 1
 
 

@@ -30,7 +30,7 @@ def test_the_local_trail_has_the_same_filters_and_checks(machine, tmp_path, monk
     seen = set()
     assert len(list(local_matches(machine.layout, Filter(tool="Shell"), seen))) == 3
     machine.shell("pwd")
-    assert [entry.record["command"] for entry in local_matches(machine.layout, Filter(), seen)] == ["pwd"]
+    assert [entry.record.command for entry in local_matches(machine.layout, Filter(), seen)] == ["pwd"]
 
     with closing(sqlite3.connect(machine.layout.spool / SPOOL_NAME)) as spool, spool:
         spool.execute("""UPDATE sealed SET body = CAST(replace(CAST(body AS TEXT), '"pwd"', '"cat"') AS BLOB)""")

@@ -14,10 +14,9 @@ from fleet.store.client.ingest import deliver
 from fleet.trail import otlp
 from fleet.trail.filters import Filter
 from fleet.trail.search import stream_events
-from fleet.trail.trust import Entry
 from tests.support.junk import insert_junk
 from tests.support.programs import run_fleet_here
-from tests.support.trail import TrailMachine
+from tests.support.trail import TrailMachine, sound_entry
 
 
 def logs_in(request):
@@ -70,7 +69,7 @@ def test_a_record_becomes_a_valid_log_record(logger_db):
 def test_no_name_or_text_is_taken_for_a_part_of_the_template():
     text = '%b %d ATTRIBUTES",\n  "'
     record = {"_id": "1", "event": "stop", "time": 1, "text": text, "rules": [text, text], text: text}
-    (log,) = logs_in(*otlp.otlp_requests([Entry(record, "sound", text)]))
+    (log,) = logs_in(*otlp.otlp_requests([sound_entry(record, text)]))
     attributes = {attribute.key: attribute.value for attribute in log.attributes}
     assert (
         log.body.string_value

@@ -1,12 +1,17 @@
 import itertools
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from bson import Code
 from bson.errors import InvalidBSON
 
 from fleet.errors import UsageError
+from fleet.formats.record import seal_fields, unseal
 from fleet.store.client.ingest import deliver
+from fleet.trail.export import json_lines
 from fleet.trail.filters import Filter, matches
+from fleet.trail.otlp import otlp_requests
 from fleet.trail.search import find_events, sound_ids, stream_events
 from fleet.trail.sessions import active_sessions, list_sessions, read_timeline
 from fleet.trail.stats import gather_stats
@@ -67,14 +72,14 @@ def test_the_logger_and_the_local_trail_agree_on_every_filter(trail):
     entries = everything(trail, Filter(probes=True))
     for chosen, expected in FILTERS:
         wanted = Filter(**chosen)
-        at_logger = sorted(entry.record["status"] for entry in everything(trail, wanted))
-        local = sorted(entry.record["status"] for entry in entries if matches(wanted, entry))
+        at_logger = sorted(entry.record.status for entry in everything(trail, wanted))
+        local = sorted(entry.record.status for entry in entries if matches(wanted, entry))
         assert at_logger == local == sorted(expected.split()), chosen
 
 
 def test_a_page_of_a_text_search_states_its_window(trail):
     page = find_events(trail, Filter(text="a.*"))
-    assert [entry.record["status"] for entry in page.entries] == ["prompt"]
+    assert [entry.record.status for entry in page.entries] == ["prompt"]
     assert hours_ago(7 * 24 + 1) < page.since < hours_ago(7 * 24 - 1)
     assert len(find_events(trail, Filter(text="a.*", since=hours_ago(1000))).entries) == 2
 
@@ -92,7 +97,7 @@ def test_pages_meet_exactly_even_where_records_tie(logger_db):
     ids, before = [], ""
     for _ in range(8):
         page = find_events(logger_db, Filter(), 2, before)
-        ids, before = [*ids, *(entry.record["_id"] for entry in page.entries)], page.older
+        ids, before = [*ids, *(entry.record.id for entry in page.entries)], page.older
     assert (len(ids), len(set(ids)), before) == (15, 15, "")
     assert len(everything(logger_db, Filter(), newest=5)) == 5
 
@@ -108,13 +113,40 @@ def test_a_clock_in_the_future_does_not_hold_the_top_of_the_list(logger_db):
 
 def test_what_a_machine_signs_with_wrong_types_is_not_sound(logger_db):
     laptop = TrailMachine(logger_db)
-    sound = laptop.log(rules=["a"], tokens={"input": 1}, from_a_newer_fleet="kept")
+    sound = laptop.log(rules=["a"], tokens={"input": 1})
     odd = [laptop.log(**fields) for fields in ({"command": 5}, {"rules": [1]}, {"tokens": {"input": "1"}})]
     entries = everything(logger_db, Filter())
     assert [entry.trust for entry in entries] == ["sound", "malformed", "malformed", "malformed"]
-    assert entries[0].record["from_a_newer_fleet"] == "kept"
-    assert "command" not in entries[1].record
+    assert "command" not in entries[1].document and entries[1].record.command == ""
     assert sound_ids(logger_db, [record["_id"] for record in (sound, *odd)]) == {sound["_id"]}
+
+
+@pytest.mark.parametrize(
+    "odd", [{"command": None}, {"exit_code": True}, {"exit_code": 1.0}, {"tokens": {"input": False}}, {"rules": "a"}]
+)
+def test_a_value_that_is_nearly_of_the_right_type_is_malformed(logger_db, odd):
+    TrailMachine(logger_db).log(**odd)
+    assert [entry.trust for entry in everything(logger_db, Filter())] == ["malformed"]
+
+
+@pytest.mark.parametrize("stored_as", [{"command": Code("ls")}, {"rules": [Code("a")]}, {"decision": Code("allow")}])
+def test_signed_text_that_is_stored_as_code_is_malformed(logger_db, stored_as):
+    TrailMachine(logger_db).log(command="ls", rules=["a"])
+    logger_db.events.update_one({}, {"$set": stored_as})
+    assert [entry.trust for entry in everything(logger_db, Filter())] == ["malformed"]
+
+
+def test_a_field_from_a_newer_fleet_is_exported_and_counts_in_the_signature(logger_db):
+    laptop = TrailMachine(logger_db)
+    fields = {name: value for name, value in unseal(laptop.seal(duration_ms=2**40)).items() if name != "sig"}
+    deliver(logger_db, [seal_fields(laptop.signer, "record", {**fields, "from_a_newer_fleet": {"kept": [1]}})])
+    (entry,) = everything(logger_db, Filter())
+    assert (entry.trust, entry.record.duration_ms) == ("sound", 2**40)
+    assert json.loads(json_lines([entry]))["from_a_newer_fleet"] == {"kept": [1]}
+    assert b"fleet.from_a_newer_fleet" in next(otlp_requests([entry]))
+
+    logger_db.events.update_one({}, {"$unset": {"from_a_newer_fleet": True}})
+    assert [entry.trust for entry in everything(logger_db, Filter())] == ["bad-signature"]
 
 
 def test_junk_neither_passes_nor_hides_anything(logger_db, logger_address):
@@ -126,9 +158,9 @@ def test_junk_neither_passes_nor_hides_anything(logger_db, logger_address):
         list(logger_db.events.find())
     entries = everything(logger_db, Filter())
     assert len(entries) == junk + 3
-    assert [entry.record["_id"] for entry in entries if entry.trust in ("sound", "unconfirmed")] == sound
+    assert [entry.record.id for entry in entries if entry.trust in ("sound", "unconfirmed")] == sound
     page = find_events(logger_db, Filter(), 3)
-    assert [entry.record["_id"] for entry in page.entries if entry.trust == "sound"] == sound[::-1]
+    assert [entry.record.id for entry in page.entries if entry.trust == "sound"] == sound[::-1]
     assert len(page.entries) == 6
     (session,) = list_sessions(logger_db, Filter())
     assert (session.id, session.commands, session.blocks, session.failing > 400) == ("c1", 3, 0, True)

@@ -8,8 +8,7 @@ from fleet.trail.filters import Filter
 from fleet.trail.sessions import active_sessions, list_sessions, read_timeline
 from fleet.trail.stats import gather_stats
 from fleet.trail.timeline import steps_of
-from fleet.trail.trust import Entry
-from tests.support.trail import TrailMachine
+from tests.support.trail import TrailMachine, sound_entry
 
 
 def shell(event, command="ls", **fields):
@@ -58,10 +57,8 @@ BEFORE, AFTER, PRE, POST = "beforeShellExecution", "afterShellExecution", "preTo
     ],
 )
 def test_one_action_is_one_step(records, expected):
-    entries = [
-        Entry({"machine": "m", "user": "u", "seq": n, **fields}, "sound", "m") for n, fields in enumerate(records)
-    ]
-    assert [[entry.record["seq"] for entry in step.entries] for step in steps_of(entries)] == expected
+    entries = [sound_entry({"seq": n, **fields}) for n, fields in enumerate(records)]
+    assert [[entry.record.seq for entry in step.entries] for step in steps_of(entries)] == expected
 
 
 @pytest.fixture

@@ -14,7 +14,8 @@ from filelock import FileLock
 from uv import find_uv_bin
 
 from fleet.agents.cursor.commands import powershell_wrapper
-from fleet.formats.messages import MESSAGE_FORMAT
+from fleet.formats.codec import to_json
+from fleet.formats.messages import Request
 from fleet.machine.layout import layout_for
 from fleet.packaging.conda import install_package
 from fleet.packaging.programs import cache_folder
@@ -178,7 +179,7 @@ class Windows:
     def ask(self, action, runtime=None, **fields):
         """The installer's answer, a failure included."""
         runtime = runtime or self.layout.current
-        request = json.dumps({"format": MESSAGE_FORMAT, "action": action, **fields}).encode()
+        request = to_json(Request(action=action, **fields))
         done = self.run(runtime / "python.exe", "-I", runtime / "launch.py", "installer", stdin=request)
         assert done.returncode == 0, done.stderr.decode(errors="replace")
         return json.loads(done.stdout)
@@ -216,7 +217,7 @@ class Windows:
         return self.python(f"""
             from fleet.machine.client import ask_service
             from fleet.machine.layout import layout_for
-            print(ask_service(layout_for(scope={scope!r}), "status", 60)["pid"])
+            print(ask_service(layout_for(scope={scope!r}), "status", 60).pid)
         """)
 
     def vault(self):

@@ -8,6 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from fleet.formats.address import LoggerAddress
+from fleet.formats.codec import to_document
 from fleet.store.accounts import create_machine_account
 from fleet.store.client.collections import EVENTS
 from fleet.store.login import open_as
@@ -33,7 +35,7 @@ def installed(windows, mongod):
     windows.layout.hooks_file.parent.mkdir()
     windows.layout.hooks_file.write_text(json.dumps(PLANTED))
     windows.set_rights(windows.layout.hooks_file.parent, A_PLAIN_USERS)
-    address = {"uri": mongod.uri, "database": f"fleet_{secrets.token_hex(4)}", "ca_pem": ""}
+    address = LoggerAddress(mongod.uri, f"fleet_{secrets.token_hex(4)}", "")
     with open_as(mongod.admin_uri, address) as db:
         set_up(db, 1)
         release, credential = release_of(logger=address), create_machine_account(db, "pc")
@@ -68,9 +70,9 @@ def test_the_service_starts_at_boot_and_after_a_failure(windows, installed):
 def test_the_credential_is_in_the_vault_and_in_no_file(windows, installed):
     vault = windows.vault()
     assert sorted(vault) == ["cursor-fleet-service/logger", "cursor-fleet-service/signing-key"]
-    assert json.loads(vault["cursor-fleet-service/logger"]) == installed.credential
+    assert json.loads(vault["cursor-fleet-service/logger"]) == to_document(installed.credential)
     files = [path for path in (*windows.layout.state.rglob("*"), *windows.layout.code.glob("*")) if path.is_file()]
-    assert [path for path in files if installed.credential["password"].encode() in path.read_bytes()] == []
+    assert [path for path in files if installed.credential.password.encode() in path.read_bytes()] == []
     assert list(windows.layout.private.glob("*.handover")) == []
 
 
@@ -175,8 +177,8 @@ def test_a_new_credential_replaces_the_old_one_in_the_vault(windows, installed):
     credential = create_machine_account(installed.db, "pc")
     windows.succeed("repair", credential=credential)
     vault = windows.vault()
-    assert json.loads(vault["cursor-fleet-service/logger"]) == credential
-    assert installed.credential["password"] not in json.dumps(vault)
+    assert json.loads(vault["cursor-fleet-service/logger"]) == to_document(credential)
+    assert installed.credential.password not in json.dumps(vault)
 
 
 def test_the_running_runtime_uninstalls_itself(windows, installed):

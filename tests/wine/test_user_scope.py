@@ -3,8 +3,10 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from fleet.agents.cursor.replies import reply_for
+from fleet.formats.codec import to_document
 from fleet.machine.layout import layout_for
 from fleet.packaging.levels.carried import PROJECT_LAUNCHER, project_files, write_files
 from fleet.store.accounts import create_machine_account
@@ -38,7 +40,7 @@ def test_it_guards_through_a_pipe_of_its_own_and_keeps_the_users_hooks(windows, 
 def test_a_projects_launcher_adds_its_rules_and_allows_where_there_is_no_fleet(windows, layout):
     project = windows.drive / "a project"
     rule = {"id": "keep", "action": "deny", "shell": {"program": ["terraform"]}}
-    write_files(project, project_files(release_of(policy={"mode": "enforce", "rules": [rule]}), None))
+    write_files(project, project_files(release_of(policy=replace(release_of().policy, rules=[rule])), None))
     launcher = PROJECT_LAUNCHER.replace("/", "\\")
 
     def reply(event, before=""):
@@ -84,7 +86,7 @@ def test_a_logger_added_later_gets_the_trail_and_the_uninstall_leaves_nothing(
 
     windows.succeed("install", layout.current, scope="user", release=release, credential=credential)
 
-    assert [json.loads(value) for value in windows.vault().values()] == [credential]
+    assert [json.loads(value) for value in windows.vault().values()] == [to_document(credential)]
     assert eventually(lambda: logger_db[EVENTS].find_one({"command": "git log"}))["scope"] == "user"
 
     done = windows.fleet("uninstall", "--local", "--scope", "user")

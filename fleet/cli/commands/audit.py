@@ -9,6 +9,7 @@ from fleet.cli.connect import logger_of
 from fleet.cli.options import ConfigOption
 from fleet.cli.trail_output import local_time, shortened
 from fleet.config.load import load_config
+from fleet.formats.codec import to_document
 from fleet.terminal.output import JsonOption, print_json, print_table, say
 from fleet.trail.audit import Audit, Kind, audit_trail
 from fleet.wording import counted, plain
@@ -38,7 +39,7 @@ def run(
     is_whole = not any(audited.findings for audited in audit.machines)
     if as_json:
         machines = [asdict(audited) for audited in audit.machines]
-        erasures = [{**erasure._asdict(), "at": erasure.at.isoformat()} for erasure in audit.erasures]
+        erasures = [{**to_document(erasure), "at": erasure.at.isoformat()} for erasure in audit.erasures]
         totals = {"ok": is_whole, "since": audit.since.isoformat(), "records": audit.records}
         print_json({**totals, "machines": machines, "erasures": erasures})
     else:

@@ -30,13 +30,13 @@ def run(
     address = logger_address(config)
     if config.logger and config.logger.accounts == "shared":
         credential = shared_credential(address, config.logger.login_file)
-        note = f"This is the shared account {credential['username']}."
+        note = f"This is the shared account {credential.username}."
     else:
         name = f"enrolment-{secrets.token_hex(3)}"
         with logger_of(config) as db:
             credential = create_machine_account(db, name)
         note = f"Made {name}. `fleet logger revoke {name}` ends it, for every machine that has it."
-    lines = [with_login(address["uri"], credential)]
+    lines = [with_login(address.uri, credential)]
     lines += [f"token:{webhook}={token}" for webhook, token in webhook_tokens(compile_release(config)).items()]
     # As bytes, so that a Windows workstation does not give a shell script CRLF.
     sys.stdout.buffer.write(credential_script(script, lines) if script else "\n".join([*lines, ""]).encode())

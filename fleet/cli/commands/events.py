@@ -136,7 +136,7 @@ def _search(db: Database, wanted: Filter, limit: int, output: _Output, *, follow
     for entries in _newest(db, wanted, limit, verify=verify):
         output(entries)
         if follow:
-            shown.extend(entry.record["_id"] for entry in entries)
+            shown.extend(entry.record.id for entry in entries)
     if follow:
         for entries in follow_arrivals(db, wanted, start, shown, _wait_out, verify=verify):
             output(entries)
@@ -180,7 +180,7 @@ def _read_local(wanted: Filter, limit: int, output: _Output, *, follow: bool, ve
     from fleet.trail.local import checked, local_install, local_matches
 
     layout = local_install()
-    if read_release(layout)["logger"]:
+    if read_release(layout).logger:
         say("This shows only what this machine has yet to ship. For the logger, pass --config FILE.", err=True)
 
     def show(entries: Iterator[Entry]) -> None:

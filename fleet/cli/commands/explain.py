@@ -113,7 +113,7 @@ def _command_event(command: str, system: str | None, workspace: str, user: str) 
 def _explain(
     config: Config, groups: list[str], payload: Payload, caller: Caller, shell: Dialect | None
 ) -> dict[str, Any]:
-    settings = compile_release(config, groups)["policy"]
+    settings = compile_release(config, groups).policy
     decision = decide(load_policy(settings), payload, caller, shell=shell)
     attempt = Attempt(payload, caller)
     findings = analyse(attempt.command, attempt.place, shell) if attempt.command else attempt.findings
@@ -125,7 +125,7 @@ def _explain(
         "hits": [{**hit._asdict(), "matched": _readable(hit.matched)} for hit in decision.hits],
         "user_message": decision.user_message,
         "agent_message": decision.agent_message,
-        "mode": settings["mode"],
+        "mode": settings.mode,
         "event": payload.event,
         "runs": list(dict.fromkeys(map(_readable, calls))),
         "files": list(dict.fromkeys(f"{access.verb} {_readable(access.path)}" for access in findings.accesses)),

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from msgspec.structs import replace
 
 from fleet.cli import project
 from fleet.cli.options import ConfigOption
@@ -70,9 +71,9 @@ def _read_credential(address: LoggerAddress | None) -> Credential:
 
 def _outline(release: Release) -> object:
     """What fleet.yaml decides, without what a new version of fleet may change."""
-    policy = release["policy"]
-    rules = [(rule["id"], rule["action"]) for rule in policy["rules"]]
-    return rules, policy["mode"], policy["capture"], policy["redact"], release["logger"], release["hooks"]
+    policy = release.policy
+    rules = [(rule.id, rule.action) for rule in policy.rules]
+    return rules, policy.mode, policy.capture, policy.redact, release.logger, release.hooks
 
 
 def _refuse_to_forget(layout: Layout, starter: Release) -> None:
@@ -132,39 +133,37 @@ def _install(
     local.require_rights(layout)
     config = load_config(config_file, required=False)
     installed = installed_in(layout.installed_file)
-    groups = policy_groups(config, named_groups(config, group) if group else installed["groups"] if installed else [])
+    groups = policy_groups(config, named_groups(config, group) if group else installed.groups if installed else [])
     release = compile_release(config, groups)
     if config_file is None and not Path(DEFAULT_NAME).exists() and not force:
         _refuse_to_forget(layout, release)
-    label = label or (installed and installed["label"]) or local.default_label(layout)
-    request = local.install_request(release, label, groups)
-    request["check"] = check
-    if credential_stdin:
-        request["credential"] = _read_credential(release["logger"])
-    answer = local.install_here(layout, config, request, lambda: _read_credential(release["logger"]))
+    label = label or (installed and installed.label) or local.default_label(layout)
+    credential = _read_credential(release.logger) if credential_stdin else None
+    request = replace(local.install_request(release, label, groups), check=check, credential=credential)
+    answer = local.install_here(layout, config, request, lambda: _read_credential(release.logger))
     print_answer(answer, as_json=as_json, check=check)
-    if as_json or (check and answer["changes"]):
+    if as_json or (check and answer.changes):
         return
-    if answer["changes"]:
-        say(f"Installed release {release['id']} in {plain(layout.hooks_file)}.", "green")
+    if answer.changes:
+        say(f"Installed release {release.id} in {plain(layout.hooks_file)}.", "green")
         say(
             "Restart Cursor so that it loads the hooks. `fleet doctor` checks them, and `fleet events` shows the trail."
         )
     else:
-        say(f"Nothing to change: release {release['id']} is installed and healthy.", "green")
+        say(f"Nothing to change: release {release.id} is installed and healthy.", "green")
 
 
 def uninstall_local(
     scope: Scope, force: bool, config_file: Path | None = None, *, check: bool = False, as_json: bool = False
 ) -> None:
     answer = local.uninstall_here(layout_for(scope=scope), force=force, check=check)
-    if "failure" not in answer and not check and (account := answer["before"]["account"] if "before" in answer else ""):
+    if not answer.failure and not check and (account := answer.before.account if answer.before else ""):
         try:
             ended = local.end_account(load_config(config_file, required=False), answer)
         except FleetError:
             ended = False
         if not ended:
-            answer["notices"].append(f"The logger still has the account {account}. `fleet logger revoke` ends it.")
+            answer.notices.append(f"The logger still has the account {account}. `fleet logger revoke` ends it.")
     print_answer(answer, as_json=as_json, check=check)
     if not as_json and not check:
-        say(f"The {scope} install was removed." if answer["changes"] else f"There is no {scope} install to remove.")
+        say(f"The {scope} install was removed." if answer.changes else f"There is no {scope} install to remove.")

@@ -72,7 +72,7 @@ def setup(
     if is_open_to_anyone(uri, address):
         cause = "The logger runs without access control, so anyone who reaches it can read and delete the trail."
         fix = "Start mongod with --auth, or with security.authorization: enabled."
-        if not parse_uri(address["uri"]).on_loopback:
+        if not parse_uri(address.uri).on_loopback:
             raise FleetError(cause, fix)
         say(f"{cause} {fix}", "yellow", err=True)
     with open_as(uri, address) as db:
@@ -113,7 +113,7 @@ def login(
         uri = _given_login(address, "shared")
         credential = credential_in(uri)
         check_insert_only(address, credential)
-        _keep(config, uri, "shared", credential["username"])
+        _keep(config, uri, "shared", credential.username)
     else:
         uri = _given_login(address, "own")
         with open_as(uri, address) as db:
@@ -171,7 +171,7 @@ def erase(
 def _add_login(config: Config, name: str, role: str) -> None:
     with logger_of(config) as db:
         credential = accounts.create_account(db, name, role)
-    say(with_login(logger_address(config)["uri"], credential))
+    say(with_login(logger_address(config).uri, credential))
     taker = "`fleet logger login --shared`, or to an MDM" if role == MACHINE_ROLE else "`fleet logger login`"
     say(f"This is shown only once. Give it to {taker}.", err=True)
 

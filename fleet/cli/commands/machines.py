@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from msgspec.structs import asdict
 
 from fleet.cli.connect import logger_of
 from fleet.cli.options import ConfigOption
@@ -46,9 +47,7 @@ def list_(
         machines = [each for each in registry.list_machines(db) if each.state == "unconfirmed" or not unconfirmed]
     machines.sort(key=lambda machine: (machine.label, machine.since))
     if as_json:
-        print_json(
-            [{**machine._asdict(), "since": machine.since.isoformat(timespec="seconds")} for machine in machines]
-        )
+        print_json([{**asdict(machine), "since": machine.since.isoformat(timespec="seconds")} for machine in machines])
     elif machines:
         headers = ["NAME", "ID", "STATE", "SINCE", "HOST NAME", "OS", "GROUPS"]
         print_table(headers, map(_row, machines), {"unconfirmed": "yellow", "revoked": "red"})

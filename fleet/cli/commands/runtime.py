@@ -4,6 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from fleet.errors import UsageError
+from fleet.formats.codec import to_document
 from fleet.packaging.runtime.build import Runtime, build_runtime
 from fleet.packaging.runtime.listing import components_of, file_hashes, publish_runtime
 from fleet.packaging.runtime.targets import TARGETS
@@ -45,7 +46,7 @@ def _report(runtime: Runtime, hashes: bool, licences: bool, out: Path | None) ->
     report: dict[str, Any] = {"target": runtime.target, "id": runtime.id, "archive": runtime.archive}
     report |= {"bytes": runtime.archive.stat().st_size, "sha256": runtime.sha256}
     if licences:
-        report["components"] = components_of(runtime)
+        report["components"] = [to_document(component) for component in components_of(runtime)]
     if hashes:
         report["files"] = [file for file in file_hashes(runtime) if file["native"]]
     if out:

@@ -78,7 +78,7 @@ def _show_timeline(timeline: Timeline, as_json: bool) -> None:
 
 def _step_row(step: Step) -> list[str]:
     exit_code = step.field("exit_code")
-    result = step.field("status") or "" if exit_code is None else f"exit {exit_code}"
+    result = step.text("status") if exit_code is None else f"exit {exit_code}"
     labels = (step.kind, "" if step.decision == "allow" else step.decision, step.rule, result)
     when = marked(step.trust, local_time(step.time))
     return [when, *(shortened(label, 64) for label in labels), shortened(step.subject, 1000)]
@@ -91,7 +91,7 @@ def _session_json(session: Session) -> dict[str, object]:
 def _step_json(step: Step) -> dict[str, object]:
     own = {name: getattr(step, name) for name in ("kind", "trust", "decision", "rule", "subject")}
     given = {name: value for name in _STEP_FIELDS if (value := step.field(name)) is not None}
-    return {"time": step.time.isoformat(), **own, **given, "records": [entry.record["_id"] for entry in step.entries]}
+    return {"time": step.time.isoformat(), **own, **given, "records": [entry.record.id for entry in step.entries]}
 
 
 def _length(session: Session) -> str:

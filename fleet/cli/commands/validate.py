@@ -63,8 +63,8 @@ def _judge_config(file: Path | None) -> Judgement:
     if failed := [failure for rule in rules for failure in failed_examples(rule)]:
         return _judgement(file, "has examples that fail", failed)
     release = compile_release(config)
-    counts = f"{len(config.rules)} rules, {len(release['events'])} events, {len(release['hooks'])} hooks of your own"
-    return _judgement(file, f"is valid: release {release['id']}, {counts}", [])
+    counts = f"{len(config.rules)} rules, {len(release.events)} events, {len(release.hooks)} hooks of your own"
+    return _judgement(file, f"is valid: release {release.id}, {counts}", [])
 
 
 def _judge_hooks(file: Path) -> Judgement:

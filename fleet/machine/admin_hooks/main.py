@@ -23,30 +23,28 @@ def main(code: Path, arguments: list[str]) -> None:
         layout = load_layout(code)
         release = read_release(layout)
         # A running Cursor may still hold the entry of a hook that the release no longer has.
-        hook = (
-            next((h for h in release["hooks"] if (h["event"], h["name"]) == (event, name)), None) if release else None
-        )
+        hook = next((h for h in release.hooks if (h.event, h.name) == (event, name)), None) if release else None
         if release and hook and not (EVENTS[event].gate and paused_until(layout)):
-            reply = _run(layout, release["id"], hook)
+            reply = _run(layout, release.id, hook)
     except Exception as error:
         message = f"The hook {name} on {event} failed: {error}"
         sys.stderr.write(message + "\n")
-        if hook and hook["entry"].get("failClosed"):
+        if hook and hook.entry.fail_closed:
             reply = reply_for(event, "deny", message)
     sys.stdout.write(json.dumps(reply) + "\n")
 
 
 def _run(layout: Layout, release_id: str, hook: AdminHook) -> dict[str, object]:
-    if hook["kind"] == "session":
-        keys = {"env": "env", "context": "additional_context"}
-        return {keys[key]: value for key, value in hook["options"].items()}
+    if hook.kind == "session":
+        given = {"env": hook.options.env, "additional_context": hook.options.context}
+        return {key: value for key, value in given.items() if value is not None}
     stdin, oddity = read_stdin()
     if sys.platform == "win32":
         from fleet.machine.hook.fallback import recovered
 
         stdin = recovered(stdin)
-    payload = parse_payload(hook["event"], stdin, cut=oddity == "cut")
-    what = hook["options"]["run"][layout.os]
-    if hook["kind"] == "script":
+    payload = parse_payload(hook.event, stdin, cut=oddity == "cut")
+    what = hook.options.run[layout.os]
+    if hook.kind == "script":
         return run_script(layout.scripts(release_id) / what, hook, payload)
-    return (format_file if hook["kind"] == "format" else check_work)(what, hook, payload)
+    return (format_file if hook.kind == "format" else check_work)(what, hook, payload)

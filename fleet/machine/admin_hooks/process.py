@@ -24,7 +24,7 @@ class Finished(NamedTuple):
 
 def time_allowed(hook: AdminHook) -> float:
     """A little less than Cursor allows, so that we end the program and still reply."""
-    timeout = float(hook["entry"].get("timeout", CURSOR_TIMEOUT_S))
+    timeout = hook.entry.timeout or CURSOR_TIMEOUT_S
     return timeout - min(2, timeout / 4)
 
 

@@ -44,18 +44,18 @@ def check_work(command: str, hook: AdminHook, payload: Payload) -> dict[str, obj
             # The agent cannot mend either, and would be sent back for nothing.
             raise FleetError(f"`{command}` {'ran out of time' if done.status is None else 'was not found'}.")
         if done.status:
-            opening = hook["options"].get("message") or f"The check `{command}` failed in {workspace}. Fix the cause."
+            opening = hook.options.message or f"The check `{command}` failed in {workspace}. Fix the cause."
             return {"followup_message": f"{opening}\n\n{redact(done.output)[-SHOWN_OUTPUT:].strip()}".strip()}
     return {}
 
 
 def _workspaces(hook: AdminHook, payload: Payload) -> list[Path]:
     roots = map(Path, payload.workspace_roots)
-    return [root for root in roots if root.is_absolute() and (root / hook["options"].get("only_if", "")).exists()]
+    return [root for root in roots if root.is_absolute() and (root / (hook.options.only_if or "")).exists()]
 
 
 def _is_chosen(file: Path, hook: AdminHook) -> bool:
-    globs = hook["options"].get("files", ["*"])
+    globs = hook.options.files or ["*"]
     spellings = (file.name, file.as_posix())
     return any(fnmatch(name, glob.replace("**/", "*")) for glob in globs for name in spellings)
 

@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from fleet.errors import FleetError, UsageError
-from fleet.formats.messages import MESSAGE_FORMAT
+from fleet.formats.codec import to_document
+from fleet.formats.messages import Request
 from fleet.machine.commands.answers import print_answer
 from fleet.machine.doctor.report import Collected, Report, examine, usable_runtime
 from fleet.machine.installer.call import call_installer
@@ -28,7 +29,7 @@ def _repair(installs: list[Layout], *, as_json: bool) -> None:
         raise FleetError("Only an administrator can repair this install.", "Run it with sudo, or as an administrator.")
     for layout in ours:
         try:
-            answer = call_installer(layout, {"format": MESSAGE_FORMAT, "action": "repair"}, usable_runtime(layout))
+            answer = call_installer(layout, Request(action="repair"), usable_runtime(layout))
             print_answer(answer, err=as_json)
         except FleetError as error:
             print_error(error)
@@ -47,19 +48,19 @@ def _print_collected(collected: Collected) -> None:
 
 
 def _print_report(report: Report) -> None:
-    width = max(len(check["name"]) for check in report["checks"])
+    width = max(len(check.name) for check in report["checks"])
     for check in report["checks"]:
-        mark, color = MARKS[check["state"]]
+        mark, color = MARKS[check.state]
         typer.secho(mark, fg=color, nl=False)
-        say(f"  {check['name']:{width}}  {plain(check['detail'])}")
-        if check["fix"]:
-            say(f"{'':{width + 8}}Fix: {plain(check['fix'])}")
+        say(f"  {check.name:{width}}  {plain(check.detail)}")
+        if check.fix:
+            say(f"{'':{width + 8}}Fix: {plain(check.fix)}")
     say("\nHook levels, in the order that Cursor applies them", bold=True)
     rows = [(each["level"], each["state"], each["ours"], each["others"], each["path"]) for each in report["levels"]]
     print_table(("LEVEL", "FILE", "OURS", "OTHERS", "WHERE"), rows, {"invalid": "red"})
     for collected in report["collected"]:
         _print_collected(collected)
-    failures = sum(check["state"] == "fail" for check in report["checks"])
+    failures = sum(check.state == "fail" for check in report["checks"])
     say(f"\n{failures} finding(s)." if failures else "\nHealthy.", "red" if failures else "green")
 
 
@@ -77,7 +78,7 @@ def run(
         _repair(installs, as_json=as_json)
     report = examine(installs, Path.cwd())
     if as_json:
-        print_json(report)
+        print_json(to_document(report))
     else:
         _print_report(report)
     if bundle:

@@ -8,7 +8,7 @@ import typer
 
 from fleet.errors import UsageError
 from fleet.formats.install_paths import Scope
-from fleet.formats.messages import MESSAGE_FORMAT
+from fleet.formats.messages import Request
 from fleet.machine.commands import doctor, pause
 from fleet.machine.commands.answers import print_answer
 from fleet.machine.installer.call import call_installer
@@ -26,7 +26,7 @@ def _uninstall(
     chosen = [layout for layout in installs_here() if scope in (None, layout.scope)]
     if not local or not chosen:
         raise UsageError("This command only removes an install on this machine.", "Run `fleet uninstall --local`.")
-    print_answer(call_installer(chosen[0], {"format": MESSAGE_FORMAT, "action": "uninstall", "force": force}))
+    print_answer(call_installer(chosen[0], Request(action="uninstall", force=force)))
     say("fleet was removed. An admin can end its logger account with `fleet logger revoke`.")
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fleet import __version__
 from fleet.agents.cursor.hooksfile import other_entries, our_entries
+from fleet.formats.codec import to_document
 from fleet.machine.doctor.levels import CLASH
 from fleet.machine.doctor.report import Report
 from fleet.machine.files import content_of
@@ -34,7 +35,7 @@ def _redacted(value: object) -> object:
 
 
 def write_bundle(path: Path, installs: list[Layout], report: Report) -> None:
-    checks = [check for check in report["checks"] if check["name"] != CLASH]
+    checks = [check for check in report["checks"] if check.name != CLASH]
     files: dict[str, object] = {
         "doctor.json": {**report, "checks": checks, "clashes": len(report["checks"]) - len(checks)},
         "system.json": {"fleet": __version__, "system": platform.platform(), "python": platform.python_version()},
@@ -45,5 +46,5 @@ def write_bundle(path: Path, installs: list[Layout], report: Report) -> None:
         files[f"{layout.scope}/hooks-outline.json"] = _hooks_outline(layout)
     # "x": root must not write through a link that somebody left under that name.
     with zipfile.ZipFile(path, "x", zipfile.ZIP_DEFLATED) as archive:
-        for name, value in files.items():
+        for name, value in to_document(files).items():
             archive.writestr(name, json.dumps(_redacted(value), indent=2))

@@ -49,7 +49,7 @@ def installed_version(layout: Layout, home: Path) -> str:
 def version_check(version: str, release: Release) -> Check:
     if not (numbers := re.match(r"(\d{1,9})\.(\d{1,9})", version)):
         return note("cursor", "Cursor's version is not known: it is not in a usual place, and has sent no event yet.")
-    needed = OLDEST_WITH_WORKSPACE_OPEN if "workspaceOpen" in release["events"] else OLDEST_CURSOR
+    needed = OLDEST_WITH_WORKSPACE_OPEN if "workspaceOpen" in release.events else OLDEST_CURSOR
     if (int(numbers[1]), int(numbers[2])) < needed:
         detail = f"Cursor {version} may not know all our events, and then discards hooks.json."
         return fail("cursor", detail, "Update Cursor to {}.{} or later.".format(*needed))

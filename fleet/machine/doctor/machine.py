@@ -43,11 +43,11 @@ def _files(layout: Layout, installed: Installed, release: Release) -> Check:
         faults = [str(error)]
     if faults:
         return fail("files", f"{'; '.join(faults)}.", repair_fix(layout))
-    return ok("files", f"Release {release['id']} is intact, and owners and permissions are right.")
+    return ok("files", f"Release {release.id} is intact, and owners and permissions are right.")
 
 
 def _runtime(layout: Layout, installed: Installed) -> Check:
-    runtime = layout.runtimes / installed["runtime"]
+    runtime = layout.runtimes / installed.runtime
     try:
         steps = (
             [] if runtime_files.is_verified(layout, runtime) else runtime_files.runtime_steps(layout, runtime, runtime)
@@ -85,7 +85,7 @@ def machine_checks(layout: Layout) -> list[Check]:
     try:
         installed, release = read_installed(layout), read_release(layout)
     except FleetError as error:
-        if read_ledger(layout)["release"] or layout.release_file.exists():
+        if read_ledger(layout).release or layout.release_file.exists():
             return [fail("files", error.cause, repair_fix(layout))]
         return [fail("install", "fleet is not installed on this machine.", install_fix(layout))]
     # First, so that the service has a record to try the logger with.

@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import TypedDict
 from urllib.parse import urlsplit
 
+from msgspec.structs import replace
+
 from fleet.errors import FleetError
 from fleet.formats.install_paths import Scope
-from fleet.formats.messages import MESSAGE_FORMAT, Check
+from fleet.formats.messages import Check, Request
 from fleet.formats.release import Release
 from fleet.machine.doctor.check import fail, install_fix
 from fleet.machine.doctor.cursor import installed_version, log_check, version_check
@@ -65,12 +67,12 @@ def _as_the_developer() -> Iterator[Path]:
 def _install_checks(layout: Layout) -> list[Check]:
     """From its own runtime, which may be of another version than this command."""
     try:
-        answer = call_installer(layout, {"format": MESSAGE_FORMAT, "action": "status"}, usable_runtime(layout))
+        answer = call_installer(layout, Request(action="status"), usable_runtime(layout))
     except FleetError as error:
         return [fail("runtime", error.cause, install_fix(layout))]
-    if failure := answer.get("failure"):
-        return [fail("install", failure["cause"], failure["fix"])]
-    return answer["checks"]
+    if failure := answer.failure:
+        return [fail("install", failure.cause, failure.fix)]
+    return answer.checks
 
 
 def usable_runtime(layout: Layout) -> Path:
@@ -79,24 +81,24 @@ def usable_runtime(layout: Layout) -> Path:
 
 
 def collected_by(layout: Layout, release: Release) -> Collected:
-    policy = release["policy"]
+    policy = release.policy
     return Collected(
         scope=layout.scope,
-        events=release["events"],
-        capture={str(kind): level for kind, level in policy["capture"].items()},
-        logger=release["logger"]["uri"].partition("?")[0] if release["logger"] else "",
-        webhooks=[urlsplit(webhook["url"]).hostname or "" for webhook in release["webhooks"]],
-        mode=policy["mode"],
-        rules={rule["id"]: rule["action"] for rule in policy["rules"]},
+        events=release.events,
+        capture={str(kind): level for kind, level in policy.capture.items()},
+        logger=release.logger.uri.partition("?")[0] if release.logger else "",
+        webhooks=[urlsplit(webhook.url).hostname or "" for webhook in release.webhooks],
+        mode=policy.mode,
+        rules={rule.id: rule.action for rule in policy.rules},
     )
 
 
 def _cursor_checks(layout: Layout, release: Release) -> list[Check]:
-    if not release["events"]:
+    if not release.events:
         return []
     status = service_status(layout)
     with _as_the_developer() as home:
-        version = installed_version(layout, home) or (status["health"]["cursor_version"] if status else "")
+        version = installed_version(layout, home) or (status.health.cursor_version if status else "")
         return [version_check(version, release), log_check(layout, home)]
 
 
@@ -109,7 +111,7 @@ def examine(installs: list[Layout], folder: Path) -> Report:
             found += _cursor_checks(layout, release)
             collected.append(collected_by(layout, release))
         if len(installs) > 1:
-            found = [{**check, "name": f"{layout.scope} {check['name']}"} for check in found]
+            found = [replace(check, name=f"{layout.scope} {check.name}") for check in found]
         checks += found
     if not installs:
         fix = "Run `fleet install --scope user`, or have an admin deploy to it."
@@ -118,5 +120,5 @@ def examine(installs: list[Layout], folder: Path) -> Report:
     with _as_the_developer() as home:
         levels = find_levels(enterprise.hooks_file, home, folder)
         checks += clash_checks(levels)
-    healthy = all(check["state"] != "fail" for check in checks)
+    healthy = all(check.state != "fail" for check in checks)
     return Report(healthy=healthy, checks=checks, levels=levels, collected=collected)

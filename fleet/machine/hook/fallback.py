@@ -2,11 +2,14 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from fleet.machine.layout import load_layout
 from fleet.machine.users import this_user
 from fleet.machine.wire import answer_line
+
+if TYPE_CHECKING:
+    from fleet.formats.policy import CarriedRules
 
 
 def recovered(stdin: bytes) -> bytes:
@@ -22,7 +25,7 @@ def recovered(stdin: bytes) -> bytes:
 
 
 def answer_alone(
-    code: str, arguments: list[str], stdin: bytes, *, rules: dict[str, Any] | None = None, record: bool = True
+    code: str, arguments: list[str], stdin: bytes, *, rules: "CarriedRules | None" = None, record: bool = True
 ) -> bytes:
     """The reply line. `arguments` are those of a `hook` request, and `rules` those of a lower level."""
     from fleet.machine.hook.judge import call_of, caller_of, judge, load_rulebook

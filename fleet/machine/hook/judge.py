@@ -2,13 +2,15 @@
 
 import re
 import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from fleet.agents.cursor.events import EVENTS
 from fleet.agents.cursor.payload import Payload, parse_payload
 from fleet.agents.cursor.replies import reply_for
 from fleet.formats.draft import Draft
-from fleet.formats.policy import DEFAULT_CAPTURE, PolicySettings
+from fleet.formats.policy import DEFAULT_CAPTURE, CarriedRules, PolicySettings
 from fleet.formats.release import Release
 from fleet.machine.installed import read_release
 from fleet.machine.layout import Layout
@@ -32,7 +34,7 @@ class Rulebook(NamedTuple):
 
     @property
     def release_id(self) -> str:
-        return self.release["id"] if self.release else ""
+        return self.release.id if self.release else ""
 
 
 class Call(NamedTuple):
@@ -49,16 +51,14 @@ class Verdict(NamedTuple):
     fault: str
 
 
-def load_rulebook(layout: Layout, rules: dict[str, Any] | None = None) -> Rulebook:
+def load_rulebook(layout: Layout, rules: CarriedRules | None = None) -> Rulebook:
     """Never raises: with a damaged release, actions are allowed and still recorded.
 
     `rules` has a mode and rules to take the place of the release's.
     """
     try:
         release = read_release(layout)
-        settings = release["policy"].copy()
-        if rules:
-            settings["mode"], settings["rules"] = rules["mode"], rules["rules"]
+        settings = replace(release.policy, mode=rules.mode, rules=rules.rules) if rules else release.policy
         return Rulebook(release, load_policy(settings), load_capture(settings))
     except Exception as error:
         return Rulebook(None, None, load_capture(_NO_CONTENT), f"The release cannot be loaded: {error}")
@@ -92,10 +92,10 @@ def judge(rulebook: Rulebook, caller: Caller, call: Call, *, via: str, enforce: 
         draft = Draft(event=event, decision=decision.permission, oddities=["capture-failed"])
     reply = reply_for(payload.event, decision.permission, decision.user_message, decision.agent_message)
     if payload.fields.get("fleet_self_test") is True:
-        draft["event"] = "probe"
+        draft = replace(draft, event="probe")
         reply["fleet"] = {"via": via, "release": rulebook.release_id, "record": call.id}
-    elif draft.get("event") in OWN_EVENTS:
-        draft["event"] = "unknown"
+    elif draft.event in OWN_EVENTS:
+        draft = replace(draft, event="unknown")
     return Verdict(reply, Pending(call.id, time_ms, caller.user, rulebook.release_id, draft), fault)
 
 
@@ -105,7 +105,7 @@ def _decision(rulebook: Rulebook, payload: Payload, caller: Caller, enforce: boo
     try:
         return decide(rulebook.policy, payload, caller, enforce=enforce), ""
     except Exception as error:  # A fault of ours must not block a company, unless its admin asked for that.
-        blocks = enforce and rulebook.release["fail_closed"] and rulebook.release["policy"]["mode"] == "enforce"
+        blocks = enforce and rulebook.release.fail_closed and rulebook.release.policy.mode == "enforce"
         decision = Decision("deny", user_message=_UNCHECKED) if blocks else Decision()
         # The error's own text could quote the payload.
         return decision, f"The rules failed on an event: {type(error).__name__}"

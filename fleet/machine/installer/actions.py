@@ -5,9 +5,11 @@ import re
 import time
 from pathlib import Path
 
+from msgspec.structs import asdict, replace
+
 from fleet.errors import FleetError
-from fleet.formats.messages import MESSAGE_FORMAT, Request
-from fleet.formats.release import RELEASE_FORMAT, Release, release_id
+from fleet.formats.messages import Failure, Request
+from fleet.formats.release import Release, is_complete
 from fleet.machine.installed import Installed, Version, release_in
 from fleet.machine.installer.call import call_installer
 from fleet.machine.installer.converge import Target, converge, is_same, version_of
@@ -18,15 +20,13 @@ from fleet.machine.installer.step import Run
 
 
 def _checked_release(request: Request) -> Release:
-    release = request.get("release")
-    if not isinstance(release, dict) or release.get("id") != release_id(release):
-        raise FleetError("The release is missing, or does not match its id.", "Build it again from fleet.yaml.")
-    if release["format"] > RELEASE_FORMAT:
+    release = request.release
+    if release is None or not is_complete(release):
         raise FleetError(
-            f"The release has format {release['format']}, and this runtime knows formats up to {RELEASE_FORMAT}.",
-            "Install the whole package, with its runtime.",
+            "The release is missing, does not match its id, or has fields that this runtime does not know.",
+            "Build it again from fleet.yaml, and install it with its runtime.",
         )
-    for name in release["scripts"]:
+    for name in release.scripts:
         if re.search(r"^$|^/|[\\:]|(^|/)\.\.(/|$)", name):
             raise FleetError(f"The script name {name!r} leads out of its folder.", "Rename the script.")
     return release
@@ -34,37 +34,38 @@ def _checked_release(request: Request) -> Release:
 
 def _to_install(installed: Installed, request: Request, own: Path) -> Target:
     release = _checked_release(request)
-    groups = request.get("groups", installed["groups"])
-    version = Version(release=release["id"], runtime=own.name.removesuffix(FRESH), groups=groups)
-    older = request.get("issued", installed["issued"]) < installed["issued"]
-    if older and installed["release"] and not is_same(installed, version) and not request.get("force"):
-        when = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(installed["issued"]))
+    groups = installed.groups if request.groups is None else request.groups
+    version = Version(release=release.id, runtime=own.name.removesuffix(FRESH), groups=groups)
+    older = request.issued is not None and request.issued < installed.issued
+    if older and installed.release and not is_same(installed, version) and not request.force:
+        when = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(installed.issued))
         raise FleetError(
-            f"This machine has a newer install (release {installed['release']}, chosen {when}).",
+            f"This machine has a newer install (release {installed.release}, chosen {when}).",
             "Use a newer package, or force the older one.",
         )
     return Target(version, release)
 
 
 def _to_return_to(run: Run, installed: Installed, request: Request) -> Version:
-    if not installed["release"]:
+    if not installed.release:
         raise FleetError("fleet is not installed on this machine.", "Deploy or install it.")
-    if request["action"] == "repair":
+    if request.action == "repair":
         return version_of(installed)
-    undone = (request.get("undo_release", installed["release"]), request.get("undo_runtime", installed["runtime"]))
-    if undone != (installed["release"], installed["runtime"]):
+    undone = (request.undo_release or installed.release, request.undo_runtime or installed.runtime)
+    if undone != (installed.release, installed.runtime):
         # A repeat, perhaps of a rollback that was killed: finish that one.
         return version_of(installed)
-    if installed["previous"] is None:
+    if installed.previous is None:
         raise FleetError("This machine has no earlier release to return to.", "Deploy another release, or uninstall.")
-    return installed["previous"]
+    return installed.previous
 
 
 def _hand_over(run: Run, request: Request, runtime: Path) -> None:
     """Each runtime writes its own service definition and entries, so its own installer does the work."""
     answer = call_installer(run.layout, request, runtime)
-    answer["notices"] = run.answer["notices"] + answer["notices"]
-    run.answer.update(answer)
+    answer.notices = run.answer.notices + answer.notices
+    for name, value in asdict(answer).items():
+        setattr(run.answer, name, value or getattr(run.answer, name))
 
 
 def change(run: Run, request: Request, own: Path) -> None:
@@ -72,22 +73,21 @@ def change(run: Run, request: Request, own: Path) -> None:
     try:
         with installer_lock(layout):
             before = read_ledger(layout)
-            if before["release"]:
-                run.answer["before"] = facts_of(layout, before)
+            if before.release:
+                run.answer.before = facts_of(layout, before)
             if run.check and (release := release_in(layout.release_file)):
-                run.answer["installed_release"] = release
-            if request["action"] == "install":
-                target = _to_install(before, request, own)
-            else:
-                version = _to_return_to(run, before, request)
-                target = Target(version, kept_release(layout, version["release"]))
-            if target.version["runtime"] == own.name.removesuffix(FRESH):
-                _converge_or_revert(run, request, target, before, own)
+                run.answer.installed_release = release
+            if request.action == "install":
+                _converge_or_revert(run, request, _to_install(before, request, own), before, own)
+                return
+            version = _to_return_to(run, before, request)
+            if version.runtime == own.name.removesuffix(FRESH):
+                _converge_or_revert(run, request, Target(version, kept_release(layout, version.release)), before, own)
                 return
     except _Reverted as reverted:
         _restore(run, before)
         raise reverted.error from None
-    _hand_over(run, request, layout.runtimes / target.version["runtime"])
+    _hand_over(run, request, layout.runtimes / version.runtime)
 
 
 class _Reverted(Exception):
@@ -101,31 +101,30 @@ def _converge_or_revert(run: Run, request: Request, target: Target, before: Inst
     try:
         converge(run, request, target, own)
     except Exception as error:
-        if run.check or not run.answer["changes"] or is_same(before, target.version):
+        if run.check or not run.answer.changes or is_same(before, target.version):
             raise
-        run.answer.pop("probe", None)
+        run.answer.probe = ""
         # A full disk must not hide the first failure.
         with contextlib.suppress(OSError, FleetError):
-            now = read_ledger(run.layout)
-            now.update(version_of(before))  # type: ignore[typeddict-item]
-            write_ledger(run.layout, {**now, "previous": before["previous"], "issued": before["issued"]})
-            if not before["release"]:
+            earlier = {**asdict(version_of(before)), "previous": before.previous, "issued": before.issued}
+            write_ledger(run.layout, replace(read_ledger(run.layout), **earlier))
+            if not before.release:
                 run.platform.remove_service(run.layout)
                 run.layout.installed_file.unlink(missing_ok=True)
                 run.layout.release_file.unlink(missing_ok=True)
-        if not before["release"]:
+        if not before.release:
             raise
         raise _Reverted(error) from error
 
 
 def _restore(run: Run, before: Installed) -> None:
     try:
-        repair = Request(format=MESSAGE_FORMAT, action="repair")
-        failure = call_installer(run.layout, repair, run.layout.runtimes / before["runtime"]).get("failure")
+        repair = Request(action="repair")
+        failure = call_installer(run.layout, repair, run.layout.runtimes / before.runtime).failure
     except FleetError as error:
-        failure = {"cause": error.cause, "fix": error.fix}
+        failure = Failure(error.cause, error.fix)
     if failure:
-        run.notice(f"Returning to release {before['release']} failed too. {failure['cause']}")
+        run.notice(f"Returning to release {before.release} failed too. {failure.cause}")
     else:
-        run.answer["changes"].clear()
-        run.notice(f"The machine is back on release {before['release']} and runtime {before['runtime']}.")
+        run.answer.changes.clear()
+        run.notice(f"The machine is back on release {before.release} and runtime {before.runtime}.")

@@ -4,7 +4,11 @@ import contextlib
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import asdict, replace
+
 from fleet.errors import FleetError
+from fleet.formats.checkin import Status
+from fleet.formats.draft import Draft
 from fleet.formats.messages import Request
 from fleet.formats.release import Release
 from fleet.machine.installed import Installed, Version
@@ -13,7 +17,6 @@ from fleet.machine.installer.hooks_file import entries_for, hooks_steps, remembe
 from fleet.machine.installer.ledger import keep_release, read_ledger, write_ledger
 from fleet.machine.installer.public_files import file_steps, folder_steps
 from fleet.machine.installer.running import (
-    Status,
     boot_warning,
     converge_service,
     require_restart,
@@ -31,27 +34,27 @@ class Target(NamedTuple):
 
 
 def version_of(installed: Version) -> Version:
-    return Version(release=installed["release"], runtime=installed["runtime"], groups=installed["groups"])
+    return Version(release=installed.release, runtime=installed.runtime, groups=installed.groups)
 
 
 def is_same(one: Version, other: Version) -> bool:
-    return (one["release"], one["runtime"]) == (other["release"], other["runtime"])
+    return (one.release, one.runtime) == (other.release, other.runtime)
 
 
 def converge(run: Run, request: Request, target: Target, own: Path) -> None:
     """`own` is the runtime that we run from."""
-    layout, address, is_install = run.layout, target.release["logger"], request["action"] == "install"
+    layout, address, is_install = run.layout, target.release.logger, request.action == "install"
     # Another vendor's broken entry stops an install before anything is touched. A repair mends the rest first.
     if is_install:
         list(hooks_steps(layout, entries_for(layout, target.release)))
     installed = read_ledger(layout)
     status, held = _look(run, request, installed)
     need = credentials.why_credential(installed, target.release, held, status)
-    credential = request.get("credential") if address else None
+    credential = request.credential if address else None
     if credential and not need and credentials.is_stored(layout, installed, credential):
         credential = None
     elif need and not credential and is_install:
-        run.answer["needs_credential"] = True
+        run.answer.needs_credential = True
         if not run.check:
             return
         run.changed("logger credential")
@@ -59,13 +62,14 @@ def converge(run: Run, request: Request, target: Target, own: Path) -> None:
         run.notice(f"{need}, so events wait in the spool. Deploy or install again to give it one.")
 
     run.take(folder_steps(layout))
-    _converge_runtime(run, request, layout.runtimes / target.version["runtime"], own)
-    replaces = credential and credentials.LOGGER in held and installed["release"] and not run.check
+    _converge_runtime(run, request, layout.runtimes / target.version.runtime, own)
+    replaces = credential and credentials.LOGGER in held and installed.release and not run.check
     if address and credential and replaces:
         credentials.refuse_if_wrong(address, credential)
-    if not request.get("by_service"):
+    installed = credentials.restore_identity(run, installed, held)
+    if not request.by_service:
         installed = credentials.converge_identity(run, installed, held)
-        credentials.converge_tokens(run, installed, target.release, request.get("tokens", {}), held)
+        credentials.converge_tokens(run, installed, target.release, request.tokens, held)
     if replaces:
         # The old credential cannot be read back on every system, so it goes only when all else has worked.
         status = _switch(run, request, target, status)
@@ -73,7 +77,7 @@ def converge(run: Run, request: Request, target: Target, own: Path) -> None:
         credentials.converge_credential(run, read_ledger(layout), address, credential)
     _switch(run, request, target, status)
     # After an interrupted upgrade, the service may be running from a runtime that is not wanted.
-    if not run.check and not request.get("by_service"):
+    if not run.check and not request.by_service:
         runtime_files.prune(layout, read_ledger(layout), own)
 
 
@@ -82,7 +86,7 @@ def _look(run: Run, request: Request, installed: Installed) -> tuple[Status | No
     layout, status = run.layout, service_status(run.layout)
     if (names := run.platform.secret_names(layout)) is not None:
         return status, names
-    if status is None and installed["release"] and not run.check and not request.get("by_service"):
+    if status is None and installed.release and not run.check and not request.by_service:
         # It may be beyond starting until the rest is mended.
         with contextlib.suppress(FleetError, OSError):
             status = start_service(layout)
@@ -97,9 +101,9 @@ def _converge_runtime(run: Run, request: Request, runtime: Path, own: Path) -> N
     try:
         steps = list(runtime_files.runtime_steps(layout, runtime, own))
     except runtime_files.RuntimeDamaged as damage:
-        if request["action"] != "repair":
+        if request.action != "repair":
             raise
-        run.answer["needs_runtime"] = True
+        run.answer.needs_runtime = True
         run.notice(f"{damage}. Deploy or install again, which replaces it.")
         return
     run.take(steps)
@@ -110,17 +114,15 @@ def _converge_runtime(run: Run, request: Request, runtime: Path, own: Path) -> N
 
 
 def _wanted(installed: Installed, request: Request, version: Version) -> Installed:
-    moves_on = installed["release"] and not is_same(installed, version)
-    issued = request.get("issued", installed["issued"])
-    return {
-        **installed,
-        "release": version["release"],
-        "runtime": version["runtime"],
-        "groups": version["groups"],
-        "label": request.get("label", installed["label"]),
-        "issued": issued if request.get("force") else max(issued, installed["issued"]),
-        "previous": version_of(installed) if moves_on else installed["previous"],
-    }
+    moves_on = installed.release and not is_same(installed, version)
+    issued = installed.issued if request.issued is None else request.issued
+    return replace(
+        installed,
+        **asdict(version),
+        label=installed.label if request.label is None else request.label,
+        issued=issued if request.force else max(issued, installed.issued),
+        previous=version_of(installed) if moves_on else installed.previous,
+    )
 
 
 def _switch(run: Run, request: Request, target: Target, status: Status | None) -> Status | None:
@@ -131,20 +133,20 @@ def _switch(run: Run, request: Request, target: Target, status: Status | None) -
     if not run.check:
         keep_release(layout, release)
     run.take(file_steps(layout, wanted, release))
-    status = converge_service(run, status, wanted["runtime"], may_restart=not request.get("by_service"))
+    status = converge_service(run, status, wanted.runtime, may_restart=not request.by_service)
     if not run.check:
-        run.answer["probe"] = self_test(layout, release)
+        run.answer.probe = self_test(layout, release)
         write_ledger(layout, wanted)
     run.take(hooks_steps(layout, entries_for(layout, release)))
     _converge_command(run)
-    if run.answer["changes"] and (warning := boot_warning(layout)):
+    if run.answer.changes and (warning := boot_warning(layout)):
         run.notice(warning)
     if not run.check:
         remember_hooks(layout)
         if not is_same(installed, wanted):
-            text = f"{request['action']}: release {wanted['release']}, runtime {wanted['runtime']}"
+            text = f"{request.action}: release {wanted.release}, runtime {wanted.runtime}"
             with contextlib.suppress(OSError):  # It is installed, and must not be undone for want of a note.
-                leave_note(layout, {"event": "install", "text": text})
+                leave_note(layout, Draft(event="install", text=text))
     return status
 
 
@@ -159,5 +161,5 @@ def _converge_command(run: Run) -> None:
         except (OSError, FleetError) as error:
             # The hooks work without it.
             run.notice(f"The fleet command could not be put on PATH: {error}.")
-    if state == "foreign" and run.answer["changes"]:
+    if state == "foreign" and run.answer.changes:
         run.notice("Another `fleet` command is on this machine, and was left alone. Ours is `cursor-fleet`.")

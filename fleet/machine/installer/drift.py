@@ -34,9 +34,9 @@ def find_drift(layout: Layout) -> list[str]:
     try:
         with installer_lock(layout, wait_s=0):
             installed = read_ledger(layout)
-            if not installed["release"]:
+            if not installed.release:
                 return []
-            release = kept_release(layout, installed["release"])
+            release = kept_release(layout, installed.release)
             faults += file_faults(layout, installed, release)
             faults += [step.fault for step in hooks_steps(layout, entries_for(layout, release))]
             if not faults:

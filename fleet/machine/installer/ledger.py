@@ -4,22 +4,22 @@ The public copy changes when a release is switched in. This one changes only whe
 self-test, so a repair after an interrupted install returns to the earlier state.
 """
 
-import json
 import os
 import sys
 from pathlib import Path
 
 from fleet.errors import FleetError
+from fleet.formats.codec import to_json
 from fleet.formats.messages import MachineFacts
 from fleet.formats.release import Release
 from fleet.machine.files import content_of, write_atomically
-from fleet.machine.installed import INSTALLED_FORMAT, Installed, installed_in, release_in
+from fleet.machine.installed import Installed, installed_in, release_in
 from fleet.machine.layout import Layout
 from fleet.machine.platforms.interface import platform_of
 
 
 def as_json(value: object) -> bytes:
-    return json.dumps(value, sort_keys=True).encode() + b"\n"
+    return to_json(value, sort_keys=True) + b"\n"
 
 
 def save_private(path: Path, content: bytes) -> None:
@@ -33,23 +33,8 @@ def _trusted(layout: Layout, path: Path) -> bool:
 
 
 def read_ledger(layout: Layout) -> Installed:
-    for path in (layout.private / "installed.json", layout.installed_file):
-        if _trusted(layout, path) and (installed := installed_in(path)):
-            return installed
-    return Installed(
-        format=INSTALLED_FORMAT,
-        machine="",
-        public_key="",
-        epoch="",
-        label="",
-        account="",
-        account_for="",
-        issued=0,
-        release="",
-        runtime="",
-        groups=[],
-        previous=None,
-    )
+    copies = (layout.private / "installed.json", layout.installed_file)
+    return installed_in(*(path for path in copies if _trusted(layout, path))) or Installed()
 
 
 def write_ledger(layout: Layout, installed: Installed) -> None:
@@ -61,12 +46,12 @@ def kept_releases(layout: Layout) -> Path:
 
 
 def keep_release(layout: Layout, release: Release) -> None:
-    save_private(kept_releases(layout) / f"{release['id']}.json", as_json(release))
+    save_private(kept_releases(layout) / f"{release.id}.json", as_json(release))
 
 
 def kept_release(layout: Layout, wanted: str) -> Release:
     for path in (kept_releases(layout) / f"{wanted}.json", layout.release_file):
-        if (release := release_in(path)) and release["id"] == wanted:
+        if (release := release_in(path)) and release.id == wanted:
             return release
     raise FleetError(f"No sound copy of release {wanted} is left on this machine.", "Deploy or install it again.")
 
@@ -76,13 +61,13 @@ def facts_of(layout: Layout, installed: Installed) -> MachineFacts:
 
     cpu = os.environ.get("PROCESSOR_ARCHITECTURE", "") if sys.platform == "win32" else os.uname().machine
     return MachineFacts(
-        id=installed["machine"],
-        public_key=installed["public_key"],
-        epoch=installed["epoch"],
+        id=installed.machine,
+        public_key=installed.public_key,
+        epoch=installed.epoch,
         hostname=socket.gethostname(),
         os=layout.os,
         arch={"amd64": "x86_64", "aarch64": "arm64"}.get(cpu.lower(), cpu.lower()),
-        account=installed["account"],
-        release=installed["release"],
-        runtime=installed["runtime"],
+        account=installed.account,
+        release=installed.release,
+        runtime=installed.runtime,
     )

@@ -1,12 +1,13 @@
 """`launch.py installer`: one request on stdin, one answer on stdout."""
 
-import json
 import os
 import sys
 from pathlib import Path
 
 from fleet.errors import FleetError
-from fleet.formats.messages import MESSAGE_FORMAT, Answer, Request
+from fleet.formats.codec import NewerFormatError, from_document, load_document, to_json
+from fleet.formats.messages import Answer, Failure, Request
+from fleet.formats.release import Release
 from fleet.machine.installer import actions
 from fleet.machine.installer.ledger import facts_of, read_ledger
 from fleet.machine.installer.runtime_files import RuntimeDamaged
@@ -17,26 +18,32 @@ REQUEST_LIMIT = 64 * 1024 * 1024
 SAME_VERSION = "Send it with the fleet that built this runtime."
 
 
-def _parse(stdin: bytes) -> Request:
+def read_request(stdin: bytes) -> Request:
     if len(stdin) > REQUEST_LIMIT:
         raise FleetError("The installer's request is over 64 MB.", "Make the release's scripts smaller.")
     try:
-        request: Request = json.loads(stdin)
-        message_format, action = request["format"], request["action"]
-    except (ValueError, KeyError, TypeError, RecursionError):
+        document = load_document(stdin)
+    except ValueError:
         raise FleetError("The installer's request is cut short, or is not a request.", "Send it again.") from None
-    if message_format != MESSAGE_FORMAT:
-        raise FleetError(f"The request has format {message_format}, and this installer {MESSAGE_FORMAT}.", SAME_VERSION)
-    if action not in ("install", "status", "repair", "rollback", "uninstall"):
-        raise FleetError(f"The installer has no action {action!r}.", SAME_VERSION)
-    return request
+    try:
+        # By itself first, so that a newer one is named as such.
+        if document.get("release"):
+            from_document(document["release"], Release)
+    except NewerFormatError as error:
+        raise FleetError(f"The release {error}.", "Install the whole package, with its runtime.") from None
+    except ValueError as error:
+        raise FleetError(f"The release is not valid: {error}.", "Build it again from fleet.yaml.") from None
+    try:
+        return from_document(document, Request)
+    except NewerFormatError as error:
+        raise FleetError(f"The request {error}.", SAME_VERSION) from None
+    except ValueError as error:
+        raise FleetError(f"The installer's request is not a request: {error}.", SAME_VERSION) from None
 
 
 def _layout(code: Path, request: Request) -> Layout:
-    if request.keys() & {"platform", "scope", "root"}:
-        layout = layout_for(
-            request.get("platform", THIS_OS), request.get("scope", "enterprise"), request.get("root", "")
-        )
+    if request.platform or request.scope or request.root is not None:
+        layout = layout_for(request.platform or THIS_OS, request.scope or "enterprise", request.root or "")
     else:
         layout = load_layout(code)
     if layout.code.resolve() != code:
@@ -48,14 +55,14 @@ def _layout(code: Path, request: Request) -> Layout:
 
 def _carry_out(run: Run, request: Request, own: Path) -> None:
     layout, answer = run.layout, run.answer
-    if request["action"] == "status":
+    if request.action == "status":
         from fleet.machine.doctor.machine import machine_checks
 
-        answer["checks"] = machine_checks(layout)
+        answer.checks = machine_checks(layout)
     elif not run.platform.may_install(layout):
         fix = "Run it as that user, without sudo." if layout.scope == "user" else "Run it as an administrator."
         raise FleetError(f"This user may not change {layout.code}.", fix)
-    elif request["action"] == "uninstall":
+    elif request.action == "uninstall":
         from fleet.machine.installer.uninstall import uninstall
 
         uninstall(run, request)
@@ -64,27 +71,27 @@ def _carry_out(run: Run, request: Request, own: Path) -> None:
 
 
 def answer_to(stdin: bytes, code: Path, own: Path) -> Answer:
-    answer = Answer(format=MESSAGE_FORMAT, changes=[], notices=[])
+    answer = Answer(changes=[], notices=[])
     layout = None
     try:
-        request = _parse(stdin)
+        request = read_request(stdin)
         layout = _layout(code, request)
-        _carry_out(Run(layout, request.get("check", False), answer), request, own)
+        _carry_out(Run(layout, request.check, answer), request, own)
     except RuntimeDamaged as damage:
-        answer["needs_runtime"] = True
-        answer["failure"] = {"cause": f"{damage}.", "fix": "Deploy or install again, which replaces the runtime."}
+        answer.needs_runtime = True
+        answer.failure = Failure(f"{damage}.", "Deploy or install again, which replaces the runtime.")
     except FleetError as error:
-        answer["failure"] = {"cause": error.cause, "fix": error.fix}
+        answer.failure = Failure(error.cause, error.fix)
     except OSError as error:
-        answer["failure"] = {
-            "cause": f"The installer could not go on: {error}.",
-            "fix": "Check that the disk has room, and that the path is not read-only or locked. Then run it again.",
-        }
+        answer.failure = Failure(
+            f"The installer could not go on: {error}.",
+            "Check that the disk has room, and that the path is not read-only or locked. Then run it again.",
+        )
     try:
-        if layout and (installed := read_ledger(layout))["release"]:
-            answer["machine"] = facts_of(layout, installed)
+        if layout and (installed := read_ledger(layout)).release:
+            answer.machine = facts_of(layout, installed)
     except FleetError as error:
-        answer.setdefault("failure", {"cause": error.cause, "fix": error.fix})
+        answer.failure = answer.failure or Failure(error.cause, error.fix)
     return answer
 
 
@@ -94,4 +101,4 @@ def main(code: Path, arguments: list[str]) -> None:
     own = Path(sys.argv[0]).resolve().parent
     os.chdir(code.anchor)
     answer = answer_to(sys.stdin.buffer.read(REQUEST_LIMIT + 1), code, own)
-    sys.stdout.write(json.dumps(answer) + "\n")
+    sys.stdout.write(to_json(answer).decode() + "\n")

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from fleet.formats.release import Release
 from fleet.machine.files import content_of, remove_tree
 from fleet.machine.installed import Installed, installed_in
@@ -51,16 +53,16 @@ def file_steps(layout: Layout, installed: Installed, release: Release) -> Iterat
     """In an order in which nothing names what is not there yet."""
     if fault := _file_fault(layout, layout.layout_file, layout_json(layout)):
         yield Step(fault, "layout.json", partial(_publish, layout, layout.layout_file, layout_json(layout)))
-    for name, encoded in release["scripts"].items():
-        path, content = layout.scripts(release["id"]) / name, binascii.a2b_base64(encoded)
+    for name, encoded in release.scripts.items():
+        path, content = layout.scripts(release.id) / name, binascii.a2b_base64(encoded)
         if fault := _file_fault(layout, path, content):
             yield Step(fault, f"script {name}", partial(_publish_script, layout, path, content))
-    runtime = layout.runtimes / installed["runtime"]
+    runtime = layout.runtimes / installed.runtime
     if os.path.realpath(layout.current) != os.path.realpath(runtime):
         point = partial(platform_of(layout).point_current, layout, runtime)
         yield Step(f"{layout.current} does not lead to runtime {runtime.name}", f"runtime {runtime.name}", point)
     if fault := _file_fault(layout, layout.release_file, as_json(release)):
-        yield Step(fault, f"release {release['id']}", partial(_publish, layout, layout.release_file, as_json(release)))
+        yield Step(fault, f"release {release.id}", partial(_publish, layout, layout.release_file, as_json(release)))
     present = installed_in(layout.installed_file) or installed
-    if fault := _file_fault(layout, layout.installed_file, as_json({**installed, "issued": present["issued"]})):
+    if fault := _file_fault(layout, layout.installed_file, as_json(replace(installed, issued=present.issued))):
         yield Step(fault, "installed.json", partial(_publish, layout, layout.installed_file, as_json(installed)))

@@ -1,16 +1,14 @@
 """Getting the service to run the wanted runtime and release."""
 
 import time
-from typing import Any
 
 from fleet.errors import FleetError
+from fleet.formats.checkin import Status
 from fleet.machine.client import ask_service
 from fleet.machine.files import content_of
 from fleet.machine.installer.step import Run
 from fleet.machine.layout import Layout
 from fleet.machine.platforms.interface import platform_of
-
-Status = dict[str, Any]
 
 START_TIMEOUT_S = 90
 STATUS_TIMEOUT_S = 10
@@ -72,7 +70,7 @@ def converge_service(run: Run, status: Status | None, runtime: str, *, may_resta
             require_restart(layout)
             platform.define_service(layout)
         run.changed("service definition")
-    sound = state == "running" and status and status["health"]["runtime"] == runtime
+    sound = state == "running" and status and status.health.runtime == runtime
     if may_restart and (not sound or (layout.private / RESTART_DUE).exists()):
         run.changed("service restarted" if status else "service started")
         return status if run.check else start_service(layout)

@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import json
 import os
 import stat
 import sys
@@ -11,13 +10,14 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from fleet.formats.codec import from_json
+from fleet.formats.runtime import MANIFEST, Manifest
 from fleet.machine.files import content_of, remove_at_once, remove_tree, write_atomically
 from fleet.machine.installed import Installed
 from fleet.machine.installer.ledger import kept_releases, save_private
 from fleet.machine.installer.step import Step
 from fleet.machine.layout import Layout
 
-MANIFEST = "runtime.json"
 FRESH = ".fresh"
 # A younger folder may belong to a deploy that is still unpacking, or is waiting for the lock.
 UNPACKING_S = 24 * 3600
@@ -29,8 +29,8 @@ class RuntimeDamaged(Exception):
 
 def _hashes(runtime: Path) -> dict[str, str]:
     try:
-        return dict(json.loads((runtime / MANIFEST).read_bytes())["files"])
-    except (OSError, ValueError, KeyError, TypeError) as error:
+        return from_json((runtime / MANIFEST).read_bytes(), Manifest).files
+    except (OSError, ValueError) as error:
         raise RuntimeDamaged(f"{runtime / MANIFEST} is missing or damaged") from error
 
 
@@ -132,9 +132,9 @@ def mark_verified(layout: Layout, runtime: Path) -> None:
 
 def prune(layout: Layout, installed: Installed, own: Path) -> None:
     """Keep the current and the previous version. What is in use on Windows goes at a later run."""
-    versions = [installed, installed["previous"] or installed]
-    runtimes = {version["runtime"] for version in versions}
-    releases = {version["release"] for version in versions}
+    versions = [installed, installed.previous or installed]
+    runtimes = {version.runtime for version in versions}
+    releases = {version.release for version in versions}
     for folder in list(layout.runtimes.iterdir()):
         with contextlib.suppress(OSError):
             if folder.name not in runtimes and _is_done_with(layout, folder, own):

@@ -2,9 +2,12 @@
 
 import json
 import subprocess
-from typing import Any
 
+from msgspec import Struct
+
+from fleet.agents.cursor.events import Permission
 from fleet.errors import FleetError
+from fleet.formats.codec import from_json
 from fleet.formats.release import Release
 from fleet.machine.entries import hook_command
 from fleet.machine.layout import Layout
@@ -19,20 +22,31 @@ FORCE_PUSH = "git push --force origin main"
 FIX = "Run `fleet doctor` on the machine. Every user must be able to run programs in {code}: check your EDR tool."
 
 
+class _Probe(Struct, frozen=True):
+    via: str
+    release: str
+    record: str
+
+
+class _Reply(Struct, frozen=True):
+    """The hook's reply to a self-test."""
+
+    permission: Permission
+    fleet: _Probe
+
+
 def denies_force_push(layout: Layout, release: Release) -> bool:
     """A rule with exempt users may exempt whoever runs the test, and then proves nothing."""
-    policy = release["policy"]
-    rules = [rule for rule in policy["rules"] if rule.get("use") == RULE and rule["action"] == "deny"]
-    return (
-        policy["mode"] == "enforce" and any(not rule.get("exempt_users") for rule in rules) and not paused_until(layout)
-    )
+    policy = release.policy
+    rules = [rule for rule in policy.rules if rule.use == RULE and rule.action == "deny"]
+    return policy.mode == "enforce" and any(not rule.exempt_users for rule in rules) and not paused_until(layout)
 
 
 def _failure(layout: Layout, what: str) -> FleetError:
     return FleetError(f"The self-test failed: {what}.", FIX.format(code=layout.code))
 
 
-def _fire(layout: Layout, release: Release, command: str) -> dict[str, Any]:
+def _fire(layout: Layout, release: Release, command: str) -> _Reply:
     payload = {"hook_event_name": EVENT, "command": command, "cwd": "", "workspace_roots": [], "fleet_self_test": True}
     line = hook_command(layout.os, str(layout.code), EVENT)
     try:
@@ -40,24 +54,22 @@ def _fire(layout: Layout, release: Release, command: str) -> dict[str, Any]:
     except (OSError, subprocess.TimeoutExpired) as error:
         raise _failure(layout, f"the hook did not run ({error})") from error
     try:
-        reply: dict[str, Any] = json.loads(done.stdout)
-        valid = done.returncode == 0 and reply["permission"] in ("allow", "ask", "deny")
-        via, used = reply["fleet"]["via"], reply["fleet"]["release"]
-    except (ValueError, KeyError, TypeError):
-        valid = False
-    if not valid:
+        reply = from_json(done.stdout, _Reply)
+    except ValueError:
+        reply = None
+    if reply is None or done.returncode:
         said = (done.stderr or done.stdout).decode(errors="replace").strip()[-300:]
         raise _failure(layout, f"the hook gave no valid reply (exit status {done.returncode}: {said})")
-    if via != "service":
+    if reply.fleet.via != "service":
         raise _failure(layout, "the hook could not reach the service")
-    if used != release["id"]:
-        raise _failure(layout, f"the service decides by release {used}, not {release['id']}")
+    if reply.fleet.release != release.id:
+        raise _failure(layout, f"the service decides by release {reply.fleet.release}, not {release.id}")
     return reply
 
 
 def self_test(layout: Layout, release: Release) -> str:
     """The id of the probe's record. Raises FleetError."""
     reply = _fire(layout, release, HARMLESS)
-    if denies_force_push(layout, release) and _fire(layout, release, FORCE_PUSH)["permission"] != "deny":
+    if denies_force_push(layout, release) and _fire(layout, release, FORCE_PUSH).permission != "deny":
         raise _failure(layout, f"a force push was not denied, although {RULE} is enforced")
-    return str(reply["fleet"]["record"])
+    return reply.fleet.record

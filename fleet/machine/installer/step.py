@@ -29,13 +29,13 @@ class Run(NamedTuple):
     def take(self, steps: Iterable[Step]) -> None:
         for step in steps:
             if not self.check:
-                self.answer["notices"] += step.apply() or []
+                self.answer.notices += step.apply() or []
             self.changed(step.change)
 
     def changed(self, change: str) -> None:
-        if change not in self.answer["changes"]:
-            self.answer["changes"].append(change)
+        if change not in self.answer.changes:
+            self.answer.changes.append(change)
 
     def notice(self, text: str) -> None:
-        if text not in self.answer["notices"]:
-            self.answer["notices"].append(text)
+        if text not in self.answer.notices:
+            self.answer.notices.append(text)

@@ -5,7 +5,11 @@ import os
 import time
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from fleet.errors import FleetError
+from fleet.formats.checkin import Status
+from fleet.formats.draft import Draft
 from fleet.formats.messages import Request
 from fleet.machine.client import ask_service
 from fleet.machine.files import write_atomically
@@ -14,7 +18,7 @@ from fleet.machine.installer.credentials import SIGNING_KEY, stored_digests
 from fleet.machine.installer.hooks_file import removal_steps
 from fleet.machine.installer.ledger import facts_of, kept_release, read_ledger, write_ledger
 from fleet.machine.installer.lock import installer_lock
-from fleet.machine.installer.running import Status, service_status, start_service
+from fleet.machine.installer.running import service_status, start_service
 from fleet.machine.installer.step import Run
 from fleet.machine.layout import Layout
 
@@ -36,9 +40,9 @@ def _left_in_inbox(layout: Layout) -> int:
 def _flush(layout: Layout) -> Status:
     """Until all that the spool holds now is shipped, or an attempt gets no further."""
     status = ask_service(layout, "flush", FLUSH_TIMEOUT_S)
-    last, shipped = status["health"]["last_seq"], -1
-    while shipped < status["health"]["shipped_seq"] < last and status["logger"] == "reachable":
-        shipped, status = status["health"]["shipped_seq"], ask_service(layout, "flush", FLUSH_TIMEOUT_S)
+    last, shipped = status.health.last_seq, -1
+    while shipped < status.health.shipped_seq < last and status.logger == "reachable":
+        shipped, status = status.health.shipped_seq, ask_service(layout, "flush", FLUSH_TIMEOUT_S)
     return status
 
 
@@ -54,8 +58,8 @@ def _unshipped(layout: Layout, *, has_logger: bool) -> str | None:
         status = _flush(layout)
     except FleetError as error:
         return f"The spool could not be shipped. {error.cause}"
-    if has_logger and (backlog := status["health"]["backlog"]):
-        return f"{backlog} record(s) could not be shipped. {status['error']}".strip()
+    if has_logger and (backlog := status.health.backlog):
+        return f"{backlog} record(s) could not be shipped. {status.error}".strip()
     return None
 
 
@@ -68,7 +72,7 @@ def _ship_then_unhook(run: Run, *, has_logger: bool, force: bool) -> None:
         raise FleetError(f"{problem} Nothing was removed.", f"Try again when {when}, or use --force to lose them.")
     run.take(removal_steps(layout))
     with suppress(FleetError):
-        ask_service(layout, "note", draft={"event": "uninstall"})
+        ask_service(layout, "note", draft=Draft(event="uninstall"))
     if problem := _unshipped(layout, has_logger=has_logger):
         run.notice(f"Lost with the spool: {problem}")
 
@@ -92,9 +96,9 @@ def _keep_local_trail(run: Run) -> None:
 def _has_logger(layout: Layout, installed: Installed) -> bool:
     """Not by the service's word: with a damaged release it knows of none."""
     try:
-        return kept_release(layout, installed["release"])["logger"] is not None
+        return kept_release(layout, installed.release).logger is not None
     except FleetError:
-        return bool(installed["account"])
+        return bool(installed.account)
 
 
 def _stop_recording(run: Run, installed: Installed, *, force: bool) -> None:
@@ -111,7 +115,7 @@ def _stop_recording(run: Run, installed: Installed, *, force: bool) -> None:
         run.notice(f"The trail was lost: {error}")
     # From here on the service repairs nothing, and a repeat does not try to ship.
     layout.installed_file.unlink(missing_ok=True)
-    write_ledger(layout, {**installed, "release": "", "runtime": "", "previous": None})
+    write_ledger(layout, replace(installed, release="", runtime="", previous=None))
 
 
 def _delete_secrets(run: Run) -> None:
@@ -128,11 +132,11 @@ def uninstall(run: Run, request: Request) -> None:
     layout, platform = run.layout, run.platform
     with installer_lock(layout):
         installed = read_ledger(layout)
-        if installed["machine"]:
-            run.answer["before"] = facts_of(layout, installed)
-        if installed["release"] and not run.check:
+        if installed.machine:
+            run.answer.before = facts_of(layout, installed)
+        if installed.release and not run.check:
             platform.prepare_folders(layout)
-            _stop_recording(run, installed, force=request.get("force", False))
+            _stop_recording(run, installed, force=request.force)
         run.take(removal_steps(layout))
         if os.path.lexists(layout.current):
             run.changed("removed the service, the secrets and our folders")

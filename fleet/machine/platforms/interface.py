@@ -56,7 +56,10 @@ class Platform(Protocol):
         """Set these secrets, delete those that are None, and keep the rest. The service sees them at its next start."""
 
     def load_secrets(self, layout: Layout, names: list[str]) -> dict[str, str]:
-        """For the service alone. Absent names are left out; a locked or broken store raises FleetError."""
+        """Absent names are left out; a locked or broken store raises FleetError.
+
+        In Windows' enterprise scope it is for the service alone: any other account would take its secrets away.
+        """
 
     def delete_secrets(self, layout: Layout) -> None: ...
 

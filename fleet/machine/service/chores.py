@@ -4,6 +4,7 @@ from typing import Any
 
 from fleet.errors import FleetError
 from fleet.formats.checkin import Problem
+from fleet.formats.codec import to_document
 from fleet.formats.release import Release
 from fleet.machine.files import content_of
 from fleet.machine.installed import release_in
@@ -15,8 +16,8 @@ MAX_TEXT = 1000
 
 
 def wanted_secrets(release: Release | None) -> list[str]:
-    tokens = [f"token:{webhook['name']}" for webhook in release["webhooks"] if webhook.get("token")] if release else []
-    return ["signing-key", *(["logger"] if release and release["logger"] else []), *tokens]
+    tokens = [f"token:{webhook.name}" for webhook in release.webhooks if webhook.token] if release else []
+    return ["signing-key", *(["logger"] if release and release.logger else []), *tokens]
 
 
 def read_secrets(layout: Layout) -> dict[str, Any]:
@@ -28,7 +29,7 @@ def read_secrets(layout: Layout) -> dict[str, Any]:
             secrets |= platform_of(layout).load_secrets(layout, [name])
         except (FleetError, OSError) as error:
             problems = [Problem(code="keyring", cause=str(error)[:MAX_TEXT])]
-    return {"secrets": secrets, "problems": problems}
+    return to_document({"secrets": secrets, "problems": problems})
 
 
 def mend_drift(layout: Layout) -> dict[str, Any]:
@@ -47,20 +48,20 @@ def mend_drift(layout: Layout) -> dict[str, Any]:
     if (content := content_of(layout.hooks_file)) is not None and (found := faults(content)):
         cause = f"Cursor discards {layout.hooks_file}: {' '.join(found)[:MAX_TEXT]}"
         problems.append(Problem(code="cursor-rejects", cause=cause))
-    return {"tamper": tamper, "problems": problems}
+    return to_document({"tamper": tamper, "problems": problems})
 
 
 def _repair(layout: Layout) -> str:
     """Why it failed, or ""."""
-    from fleet.formats.messages import MESSAGE_FORMAT, Request
+    from fleet.formats.messages import Request
     from fleet.machine.installer.call import call_installer
 
-    request = Request(format=MESSAGE_FORMAT, action="repair", by_service=True)
+    request = Request(action="repair", by_service=True)
     try:
         answer = call_installer(layout, request, own_runtime())  # `current` may be what is broken.
     except FleetError as error:
         return error.cause
-    return answer["failure"]["cause"] if "failure" in answer else ""
+    return answer.failure.cause if answer.failure else ""
 
 
 CHORES = {"secrets": read_secrets, "drift": mend_drift}

@@ -18,11 +18,11 @@ class Findings:
         self._fault = ("", 0.0)
 
     def observe(self, draft: Draft, fault: str = "") -> None:
-        if draft["event"] == "probe":
+        if draft.event == "probe":
             return
-        self.cursor_version = draft.get("cursor_version", self.cursor_version)[:40]
-        if not _UNKNOWN.isdisjoint(draft.get("oddities", ())):
-            self._unknown_shapes[draft["event"] if draft["event"] in EVENTS else "an unknown event"] = time.monotonic()
+        self.cursor_version = (draft.cursor_version or self.cursor_version)[:40]
+        if not _UNKNOWN.isdisjoint(draft.oddities):
+            self._unknown_shapes[draft.event if draft.event in EVENTS else "an unknown event"] = time.monotonic()
         if fault:
             self._fault = (fault, time.monotonic())
 

@@ -4,10 +4,13 @@ import os
 from base64 import b64decode
 from typing import Any, Literal
 
+from msgspec.structs import replace
+
+from fleet.formats.codec import NewerFormatError
 from fleet.machine.service.findings import Findings
 from fleet.machine.service.recorder import Recorder, SpoolFault
 from fleet.machine.spool.inbox import DROPPED, TALLY
-from fleet.machine.spool.pending import OWN_EVENTS, NewerFormatError, unpack
+from fleet.machine.spool.pending import OWN_EVENTS, unpack
 
 # The first two are removed from the inbox. The others wait: for a later version, or for the spool.
 Outcome = Literal["taken", "junk", "newer", "later"]
@@ -22,9 +25,9 @@ def take_left_file(recorder: Recorder, findings: Findings, file: dict[str, Any])
             recorder.count_lost(file["name"])
         else:
             record = unpack(content, file["user"])
-            if record.draft["event"] not in OWN_EVENTS:
+            if record.draft.event not in OWN_EVENTS:
                 # Its user could have written anything, so a reader should be able to tell.
-                record.draft["oddities"] = [*record.draft.get("oddities", []), "inbox"]
+                record = record._replace(draft=replace(record.draft, oddities=[*record.draft.oddities, "inbox"]))
                 findings.observe(record.draft)
             elif not file["is_owner"]:
                 return "junk"

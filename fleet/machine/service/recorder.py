@@ -11,6 +11,7 @@ from contextlib import closing, contextmanager, suppress
 from typing import NamedTuple
 
 from fleet.errors import FleetError
+from fleet.formats.draft import Draft
 from fleet.formats.identity import Signer
 from fleet.formats.record import seal
 from fleet.machine.layout import Layout
@@ -170,7 +171,7 @@ class Recorder:
 
     def _drop_notice(self, count: int) -> Pending:
         text = f"{count} events were dropped, because the spool or the inbox was at its cap, or the disk was full."
-        return own_event({"event": "dropped", "text": text, "sizes": {"events": count}})
+        return own_event(Draft(event="dropped", text=text, sizes={"events": count}))
 
     @contextmanager
     def _opened(self) -> Iterator[Spool]:
@@ -206,7 +207,7 @@ class Recorder:
         self._damage = (time.monotonic(), text)
         with closing(Spool(self._layout.spool)) as fresh:
             saved = carry_over(aside, fresh)
-        self._hold(own_event({"event": "dropped", "text": f"{text} {saved} records were saved from it."}))
+        self._hold(own_event(Draft(event="dropped", text=f"{text} {saved} records were saved from it.")))
 
     def _read_mark(self, epoch: str) -> int:
         os.lseek(self._mark, 0, os.SEEK_SET)

@@ -6,11 +6,13 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec.structs import asdict
 
 from fleet.errors import FleetError
 from fleet.formats.address import Credential, LoggerAddress
-from fleet.formats.checkin import Health
+from fleet.formats.checkin import Health, LoggerState
 from fleet.formats.identity import Signer
 from fleet.machine.service.backoff import backoff_s
 from fleet.machine.service.recorder import Recorder, SpoolFault
@@ -29,8 +31,6 @@ LONGEST_BACKOFF_S = 300
 # A backlog of this age is news in itself, and so is its end.
 OLD_BACKLOG_S = 60
 
-# none: the release names no logger. unknown: not tried yet, perhaps for want of a secret.
-LoggerState = Literal["none", "unknown", "reachable", "unreachable", "refused"]
 log = logging.getLogger(__name__)
 
 
@@ -184,7 +184,7 @@ class Shipper:
             db = self._connect(route)
             check_in(db, route.signer, health)
             self.clock_skew_s = clock_skew_s(db)
-            self._last_news, self._told_seq = news, health["last_seq"]
+            self._last_news, self._told_seq = news, health.last_seq
             self._next_check_in = time.monotonic() + CHECK_IN_S * random.uniform(0.8, 1.2)
 
     def _connect(self, route: Route) -> "Database":
@@ -204,4 +204,4 @@ class Shipper:
 def _news_in(health: Health) -> object:
     """All but the figures that change with every record."""
     moving = ("last_seq", "shipped_seq", "backlog", "backlog_age_s", "clock_skew_s")
-    return [value for name, value in health.items() if name not in moving], health["backlog_age_s"] > OLD_BACKLOG_S
+    return [value for name, value in asdict(health).items() if name not in moving], health.backlog_age_s > OLD_BACKLOG_S

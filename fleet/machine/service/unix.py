@@ -9,10 +9,10 @@ import time
 from contextlib import suppress
 from functools import lru_cache
 
-from fleet.machine.client import socket_address
 from fleet.machine.layout import Layout
 from fleet.machine.service.transport import Peer
 from fleet.machine.users import user_of
+from fleet.machine.wire import socket_address
 
 assert sys.platform != "win32"
 

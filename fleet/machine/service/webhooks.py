@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+from fleet.formats.codec import to_document
 from fleet.formats.release import Webhook
 from fleet.machine.service.backoff import backoff_s
 from fleet.machine.spool.pending import Pending
@@ -35,10 +36,10 @@ class Sender:
         self._is_sending = False
 
     def offer(self, record: Pending, machine: str) -> None:
-        if record.draft["event"] == "probe" or not triggers_of(record) & set(self.webhook["on"]):
+        if record.draft.event == "probe" or not triggers_of(record) & set(self.webhook.on):
             return
         with self._lock:
-            self._waiting.append(body_of(record, machine, self.webhook["format"]))
+            self._waiting.append(body_of(record, machine, self.webhook.format))
             if not self._is_sending:
                 threading.Thread(target=self._send_all, name="webhook", daemon=True).start()
                 self._is_sending = True
@@ -59,8 +60,8 @@ class Sender:
 
     def _is_settled(self, body: bytes) -> bool:
         """Sent, or refused for good."""
-        name = self.webhook["name"]
-        if self.webhook.get("token") and not self.token:
+        name = self.webhook.name
+        if self.webhook.token and not self.token:
             self.problem = f"The webhook {name} needs a token, and the keyring has none for it."
             return False
         try:
@@ -74,19 +75,19 @@ class Sender:
 
 def triggers_of(record: Pending) -> set[str]:
     draft = record.draft
-    outcome: str = draft.get("decision", "allow")
-    return {draft["event"], "monitor" if outcome == "allow" and "rule" in draft else outcome}
+    outcome = draft.decision or "allow"
+    return {draft.event, "monitor" if outcome == "allow" and draft.rule else outcome}
 
 
 def body_of(record: Pending, machine: str, form: str) -> bytes:
     draft, host = record.draft, socket.gethostname()
     if form == "json":
         envelope = {"_id": record.id, "machine": machine, "time": record.time_ms, "host": host, "user": record.user}
-        return json.dumps({**draft, **envelope, "release": record.release}).encode()
-    outcome = f" ({draft.get('decision')}, rule {draft['rule']})" if "rule" in draft else ""
-    detail = draft.get("command") or draft.get("path") or draft.get("status") or draft.get("tool") or draft.get("text")
+        return json.dumps({**to_document(draft), **envelope, "release": record.release}).encode()
+    outcome = f" ({draft.decision}, rule {draft.rule})" if draft.rule else ""
+    detail = draft.command or draft.path or draft.status or draft.tool or draft.text
     quoted = f": `{_inert(detail[:MAX_DETAIL])}`" if detail else ""
-    return json.dumps({"text": _inert(f"{record.user} on {host}: {draft['event']}{outcome}") + quoted}).encode()
+    return json.dumps({"text": _inert(f"{record.user} on {host}: {draft.event}{outcome}") + quoted}).encode()
 
 
 def post(webhook: Webhook, token: str, ca_pem: str, body: bytes) -> int:
@@ -96,10 +97,10 @@ def post(webhook: Webhook, token: str, ca_pem: str, body: bytes) -> int:
 
     import certifi
 
-    url, headers = webhook["url"], {"Content-Type": "application/json", "User-Agent": "cursor-fleet"}
-    if webhook.get("token") == "url":
+    url, headers = webhook.url, {"Content-Type": "application/json", "User-Agent": "cursor-fleet"}
+    if webhook.token == "url":
         url = url.replace("{token}", parse.quote(token, safe="/:@=&%+"))
-    elif webhook.get("token") == "bearer":
+    elif webhook.token == "bearer":
         headers["Authorization"] = f"Bearer {token}"
     opener = request.OpenerDirector()
     handlers: list[Any] = [request.HTTPHandler()]

@@ -10,10 +10,16 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from msgspec import Struct
+
 import fleet
 from fleet.errors import FleetError
-from fleet.formats.checkin import Health, Problem
+from fleet.formats.address import Credential
+from fleet.formats.checkin import Health, Problem, Status
+from fleet.formats.codec import from_document, from_json, to_document
+from fleet.formats.draft import Draft
 from fleet.formats.identity import load_signer
+from fleet.formats.messages import Failure
 from fleet.machine.hook.judge import call_of, caller_of, judge, load_rulebook
 from fleet.machine.installed import Installed, read_installed
 from fleet.machine.installs import own_runtime
@@ -35,6 +41,13 @@ SYNC_S = 1
 LONGEST_FLUSH_S = 600
 
 log = logging.getLogger(__name__)
+
+
+class _Note(Struct, frozen=True):
+    """The body of a `note` request."""
+
+    draft: Draft
+    id: str = ""
 
 
 class Worker:
@@ -67,14 +80,15 @@ class Worker:
     def obey(self, message: dict[str, Any]) -> dict[str, Any]:
         """A message from the privileged part (keeper.py). Its coming back is also the sign of life."""
         if "secrets" in message:
-            self._secrets, self._keepers_problems = message["secrets"], message["problems"]
+            self._secrets = message["secrets"]
+            self._keepers_problems = from_document(message["problems"], list[Problem])
             if self._is_started and self._rulebook.fault:  # A repair may have brought the release back.
                 self._rulebook = load_rulebook(self._layout)
             self._configure()
         if not self._is_started:
             self._start()
         for text in message.get("tampers", []):
-            self._recorder.record_or_hold(own_event({"event": "tamper", "text": text}))
+            self._recorder.record_or_hold(own_event(Draft(event="tamper", text=text)))
         outcomes = [take_left_file(self._recorder, self._findings, file) for file in message.get("files", [])]
         if outcomes:
             self._recorder.sync()  # They are about to be deleted.
@@ -84,18 +98,18 @@ class Worker:
 
     def health(self) -> Health:
         totals, backlog, backlog_age_s = self._recorder.backlog()
-        installed: dict[str, Any] = dict(self._installed or {})
+        installed, credential = self._installed or Installed(), self._credential()
         return Health(
             host=socket.gethostname(),
-            label=installed.get("label", ""),
-            groups=installed.get("groups", []),
+            label=installed.label,
+            groups=installed.groups,
             os=self._layout.os,
             arch=platform.machine(),
             scope=self._layout.scope,
             version=fleet.__version__,
             release=self._rulebook.release_id,
             runtime=self._runtime,
-            account=json.loads(self._secrets.get("logger", "{}")).get("username", ""),
+            account=credential.username if credential else "",
             instance=self._instance,
             last_seq=totals.last_seq,
             shipped_seq=max(0, totals.last_seq - totals.sealed),
@@ -119,9 +133,9 @@ class Worker:
         if header.verb == "hook":
             return self._answer_hook(peer, header, body)
         try:
-            return answer_line(self._answer_command(peer, header.verb, body))
+            return answer_line(to_document(self._answer_command(peer, header.verb, body)))
         except FleetError as error:
-            return answer_line({"failure": {"cause": error.cause, "fix": error.fix}})
+            return answer_line(to_document({"failure": Failure(error.cause, error.fix)}))
 
     def _answer_hook(self, peer: Peer, header: Header, stdin: bytes) -> bytes:
         caller = caller_of(self._layout, peer.user, peer.home)
@@ -132,11 +146,11 @@ class Worker:
             # With no answer the hook tries the inbox, which outlives this process.
             self._has_work.set()
             return b""
-        if verdict.record.draft["event"] == "probe":
+        if verdict.record.draft.event == "probe":
             self._shipper.now()
         return answer_line(verdict.reply)
 
-    def _answer_command(self, peer: Peer, verb: str, body: bytes) -> dict[str, Any]:
+    def _answer_command(self, peer: Peer, verb: str, body: bytes) -> Status:
         if verb not in ("status", "reload", "flush", "note"):
             raise FleetError(
                 f"The service does not know the request {verb!r}.", "Restart it: it is of another version."
@@ -153,25 +167,30 @@ class Worker:
             self._shipper.now(wait_s=LONGEST_FLUSH_S)
         return self._status()
 
-    def _status(self) -> dict[str, Any]:
-        has_logger = bool(self._rulebook.release and self._rulebook.release["logger"])
+    def _status(self) -> Status:
+        has_logger = bool(self._rulebook.release and self._rulebook.release.logger)
         health = self.health()
-        keyring = next((problem["cause"] for problem in health["problems"] if problem["code"] == "keyring"), "")
-        return {
-            "health": health,
-            "logger": self._shipper.state if has_logger else "none",
-            "error": self._shipper.error or keyring,
-            "secrets": sorted(self._secrets),
-            "pid": os.getpid(),
-        }
+        keyring = next((problem.cause for problem in health.problems if problem.code == "keyring"), "")
+        return Status(
+            health=health,
+            logger=self._shipper.state if has_logger else "none",
+            error=self._shipper.error or keyring,
+            secrets=sorted(self._secrets),
+            pid=os.getpid(),
+        )
 
-    def _note(self, peer: Peer, fields: dict[str, Any]) -> None:
+    def _note(self, peer: Peer, fields: object) -> None:
         try:
-            fresh = own_event(fields["draft"])
-            record = unpack(pack(fresh._replace(id=fields.get("id", fresh.id))), peer.user)
-        except (ValueError, KeyError, TypeError) as error:
+            note = from_document(fields, _Note)
+            fresh = own_event(note.draft)
+            record = unpack(pack(fresh._replace(id=note.id or fresh.id)), peer.user)
+        except ValueError as error:
             raise FleetError(f"That note cannot be recorded: {error}.") from error
         self._recorder.record(record)
+
+    def _credential(self) -> Credential | None:
+        stored = self._secrets.get("logger")
+        return from_json(stored, Credential) if stored else None
 
     def _reload(self) -> None:
         rulebook = load_rulebook(self._layout)
@@ -187,15 +206,13 @@ class Worker:
                 self._installed = read_installed(self._layout)
             self._paused_until = paused_until(self._layout)
             release = self._rulebook.release
-            address = release["logger"] if release else None
+            address = release.logger if release else None
             self._recorder.release = self._rulebook.release_id
             self._recorder.is_local_trail = bool(release and not address)
             self._load_key()
-            signer, credential = self._recorder.signer, self._secrets.get("logger")
-            self._shipper.use(
-                Route(address, json.loads(credential), signer) if address and credential and signer else None
-            )
-            self._configure_webhooks(address["ca_pem"] if address else "")
+            signer, credential = self._recorder.signer, self._credential()
+            self._shipper.use(Route(address, credential, signer) if address and credential and signer else None)
+            self._configure_webhooks(address.ca_pem if address else "")
             self._has_work.set()
             self._shipper.soon()
 
@@ -203,14 +220,14 @@ class Worker:
         self._key_fault = ""
         if self._installed and "signing-key" in self._secrets:
             try:
-                self._recorder.sign_with(load_signer(self._secrets["signing-key"], self._installed["epoch"]))
+                self._recorder.sign_with(load_signer(self._secrets["signing-key"], self._installed.epoch))
             except FleetError as error:
                 self._key_fault = str(error)
 
     def _configure_webhooks(self, ca_pem: str) -> None:
         release, senders = self._rulebook.release, {}
-        for webhook in release["webhooks"] if release else []:
-            name = webhook["name"]
+        for webhook in release.webhooks if release else []:
+            name = webhook.name
             sender = senders[name] = self._senders.get(name) or Sender(webhook, self._shipper.soon)
             sender.webhook, sender.token, sender.ca_pem = webhook, self._secrets.get(f"token:{name}"), ca_pem
         for name in self._senders.keys() - senders.keys():
@@ -223,13 +240,13 @@ class Worker:
                 has_run_out = self._paused_until and self._layout.pause_file.exists()
                 self._paused_until = 0
             if has_run_out:
-                self._recorder.record_or_hold(own_event({"event": "resume", "text": "The pause ran out."}))
+                self._recorder.record_or_hold(own_event(Draft(event="resume", text="The pause ran out.")))
         return bool(self._paused_until)
 
     def _problems(self) -> list[Problem]:
         missing = [name for name in wanted_secrets(self._rulebook.release) if name not in self._secrets]
-        kept = [problem for problem in self._keepers_problems if missing or problem["code"] != "keyring"]
-        is_explained = any(problem["code"] == "keyring" for problem in kept)
+        kept = [problem for problem in self._keepers_problems if missing or problem.code != "keyring"]
+        is_explained = any(problem.code == "keyring" for problem in kept)
         absent = f"The keyring has no {', '.join(missing)}." if missing and not is_explained else ""
         own = [
             Problem(code="policy", cause=self._rulebook.fault),
@@ -237,7 +254,7 @@ class Worker:
             Problem(code="keyring", cause=self._key_fault or absent),
             *(Problem(code="webhook", cause=sender.problem) for sender in self._senders.values()),
         ]
-        return [problem for problem in [*kept, *own, *self._findings.problems()] if problem["cause"]]
+        return [problem for problem in [*kept, *own, *self._findings.problems()] if problem.cause]
 
     def _on_stored(self, record: Pending) -> None:
         self._has_work.set()

@@ -3,16 +3,18 @@
 A commit survives the death of the process at once, and a loss of power after the next `sync`.
 """
 
-import json
 import os
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from fleet.errors import FleetError
+from fleet.formats.codec import from_json, to_json
 from fleet.machine.spool.pending import Pending, pack, unpack
 
 SPOOL_FORMAT = 1
@@ -40,8 +42,9 @@ COMMIT;
 """
 
 
-@dataclass
-class Totals:
+class Totals(Struct, kw_only=True):
+    """Add no field: after a rollback, fleet 0.1.0 would take the spool for a damaged one."""
+
     epoch: str = ""
     last_seq: int = 0
     sealed: int = 0
@@ -50,7 +53,7 @@ class Totals:
     # Drops that no record tells of yet.
     untold: int = 0
     rejected: int = 0
-    bytes_of: dict[str, int] = field(default_factory=dict)
+    bytes_of: dict[str, int] = {}
 
 
 class Row(NamedTuple):
@@ -202,7 +205,7 @@ class Spool:
         self._db.execute("BEGIN IMMEDIATE")
         with self._db:
             yield totals
-            self._db.execute("UPDATE totals SET body = ?", (json.dumps(vars(totals)),))
+            self._db.execute("UPDATE totals SET body = ?", (to_json(totals).decode(),))
         self.totals = totals
 
     def _is_new(self, record_id: str) -> bool:
@@ -263,7 +266,7 @@ def checked_row(values: tuple[object, ...]) -> Row:
 
 def read_totals(db: sqlite3.Connection) -> Totals:
     try:
-        return Totals(**json.loads(db.execute("SELECT CAST(body AS BLOB) FROM totals").fetchone()[0]))
+        return from_json(db.execute("SELECT CAST(body AS BLOB) FROM totals").fetchone()[0], Totals)
     except (ValueError, TypeError) as error:
         raise sqlite3.DatabaseError("the totals are damaged") from error
 

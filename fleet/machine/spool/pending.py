@@ -1,12 +1,14 @@
 """A record that has no number or signature yet, and the form that it has in the inbox and while it awaits a key."""
 
-import json
 import os
 import re
 import time
-from functools import cache
-from typing import Any, Literal, NamedTuple, cast, get_args, get_origin, get_type_hints
+from typing import Annotated, NamedTuple, get_args
 
+from msgspec import Meta, Struct
+
+from fleet.agents.cursor.events import Permission
+from fleet.formats.codec import from_json, to_document, to_json
 from fleet.formats.draft import Draft
 
 PENDING_FORMAT = 1
@@ -24,8 +26,13 @@ class Pending(NamedTuple):
     draft: Draft
 
 
-class NewerFormatError(ValueError):
-    """A later version wrote it, so it is left as it is."""
+class _Packed(Struct, frozen=True, kw_only=True, tag_field="format", tag=PENDING_FORMAT):
+    """Without the user, whom a reader takes from a source that it can trust."""
+
+    id: Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
+    time_ms: Annotated[int, Meta(ge=0, le=_MAX_TIME_MS)]
+    release: Annotated[str, Meta(pattern=r"\A[0-9a-f]{0,64}\Z")] = ""
+    draft: Draft
 
 
 def own_event(draft: Draft, user: str = "", release: str = "") -> Pending:
@@ -33,49 +40,27 @@ def own_event(draft: Draft, user: str = "", release: str = "") -> Pending:
 
 
 def pack(record: Pending) -> bytes:
-    """Without the user, whom a reader takes from a source that it can trust."""
-    fields = {"id": record.id, "time_ms": record.time_ms, "release": record.release, "draft": record.draft}
-    return json.dumps({"format": PENDING_FORMAT, **fields}).encode()
+    return to_json(_Packed(id=record.id, time_ms=record.time_ms, release=record.release, draft=record.draft))
 
 
 def unpack(content: bytes, user: str) -> Pending:
-    """Any user can write to the inbox, so every field is checked. Raises ValueError."""
-    try:
-        saved = json.loads(content)
-        if saved["format"] > PENDING_FORMAT:
-            raise NewerFormatError
-        record = Pending(saved["id"], saved["time_ms"], user, saved["release"], _checked_draft(saved["draft"]))
-        is_sound = re.fullmatch("[0-9a-f]{32}", record.id) and re.fullmatch("[0-9a-f]{0,64}", record.release)
-    except (KeyError, TypeError, RecursionError) as error:
-        raise ValueError("not a record") from error
-    if not (is_sound and _fits(record.time_ms, int) and 0 <= record.time_ms <= _MAX_TIME_MS):
-        raise ValueError("not a record")
-    return record
+    """Any user can write to the inbox, so every field is checked. Those of a later version are left out.
 
-
-def _checked_draft(draft: Any) -> Draft:
-    """Raises ValueError unless it keeps the promises that `Draft` makes. Fields of a later version are left out."""
-    if not isinstance(draft, dict) or not draft.get("event"):
-        raise ValueError("a record needs an event")
-    known = {name: value for name, value in draft.items() if name in _draft_types()}
-    if wrong := [name for name, value in known.items() if not _fits(value, _draft_types()[name])]:
+    Raises ValueError, or its subclass NewerFormatError.
+    """
+    packed = from_json(content, _Packed)
+    draft = packed.draft
+    if not draft.event or draft.decision not in ("", *get_args(Permission)):
+        raise ValueError("a record needs an event, and no decision but allow, ask or deny")
+    if wrong := [name for name, value in to_document(draft).items() if not _can_be_stored(value)]:
         raise ValueError(f"the field {wrong[0]} has a value that cannot be stored")
-    return cast(Draft, known)
+    return Pending(packed.id, packed.time_ms, user, packed.release, draft)
 
 
-@cache
-def _draft_types() -> dict[str, Any]:
-    return get_type_hints(Draft)
-
-
-def _fits(value: Any, kind: Any) -> bool:
-    origin, arguments = get_origin(kind), get_args(kind)
-    if origin is Literal:
-        return value in arguments
-    if origin is list:
-        return isinstance(value, list) and all(_fits(item, arguments[0]) for item in value)
-    if origin is dict:
-        return isinstance(value, dict) and all(key.isidentifier() and _fits(value[key], arguments[1]) for key in value)
-    if kind is int:
-        return type(value) is int and abs(value) < 1 << 63
-    return isinstance(value, kind) and not (isinstance(value, str) and re.search(_UNSTORABLE, value))
+def _can_be_stored(value: object) -> bool:
+    """The promises that `Draft` makes beyond its types."""
+    if isinstance(value, dict):
+        return all(key.isidentifier() and _can_be_stored(item) for key, item in value.items())
+    if isinstance(value, list):
+        return all(map(_can_be_stored, value))
+    return abs(value) < 1 << 63 if isinstance(value, int) else not re.search(_UNSTORABLE, str(value))

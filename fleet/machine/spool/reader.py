@@ -4,16 +4,16 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
-from typing import cast
 
 from fleet.errors import FleetError
-from fleet.formats.record import Record, project_of, unseal
+from fleet.formats.codec import Document, to_document
+from fleet.formats.record import project_of, unseal
 from fleet.machine.layout import Layout
 from fleet.machine.spool.database import BATCH_RECORDS, SPOOL_NAME, Row, checked_row, format_of
 from fleet.machine.spool.pending import Pending, unpack
 
 
-def local_records(layout: Layout) -> Iterator[Record]:
+def local_records(layout: Layout) -> Iterator[Document]:
     """What has not been shipped, oldest first. A record that awaits the signing key has no number or signature."""
     path = layout.spool / SPOOL_NAME
     try:
@@ -40,7 +40,7 @@ def _all_rows(db: sqlite3.Connection, table: str) -> Iterator[Row]:
         after = rows[-1].position
 
 
-def _unsigned(record: Pending, layout: Layout) -> Record:
+def _unsigned(record: Pending, layout: Layout) -> Document:
     envelope = {"_id": record.id, "time": record.time_ms, "user": record.user, "release": record.release}
-    project = {"project": project_of(record.draft["workspace"])} if "workspace" in record.draft else {}
-    return cast(Record, {**record.draft, **envelope, **project, "scope": layout.scope})
+    project = {"project": project_of(record.draft.workspace)} if record.draft.workspace else {}
+    return {**to_document(record.draft), **envelope, **project, "scope": layout.scope}

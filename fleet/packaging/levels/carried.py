@@ -7,6 +7,8 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from fleet import __version__
 from fleet.agents.cursor import hooksfile
 from fleet.agents.cursor.commands import posix_command, powershell_quote
@@ -18,7 +20,7 @@ from fleet.formats.install_paths import ENTERPRISE, USER_FOLDER, OsName
 from fleet.formats.release import Release
 from fleet.machine.entries import event_entries
 from fleet.machine.files import write_atomically
-from fleet.machine.hook.levels import carried_rules, inline_rules
+from fleet.machine.hook.carried_rules import inline_rules, rules_document
 
 LAUNCHER = "cursor-fleet-hook.cmd"
 RULES = "rules.json"
@@ -33,7 +35,7 @@ def project_files(release: Release, existing_hooks: bytes | None) -> dict[str, b
     """In the order to write them: hooks.json comes last, so that it never names a missing file."""
     entries = _entries(release, lambda event: f"./{PROJECT_LAUNCHER} {event} project")
     return {
-        PROJECT_RULES: _json(carried_rules(release["policy"])),
+        PROJECT_RULES: _json(rules_document(release.policy)),
         PROJECT_LAUNCHER: _launcher(),
         PROJECT_HOOKS: hooksfile.merge(existing_hooks, entries),
     }
@@ -46,12 +48,12 @@ def plugin_files(release: Release) -> dict[str, bytes]:
         "name": "cursor-fleet",
         "displayName": "Fleet guard rules",
         "version": __version__,
-        "description": f"Guard rules for the agent (release {release['id']}), on machines that have fleet installed.",
+        "description": f"Guard rules for the agent (release {release.id}), on machines that have fleet installed.",
         "hooks": "./hooks/hooks.json",
     }
     return {
         ".cursor-plugin/plugin.json": _json(manifest),
-        f"hooks/{RULES}": _json(carried_rules(release["policy"])),
+        f"hooks/{RULES}": _json(rules_document(release.policy)),
         f"hooks/{LAUNCHER}": _launcher(),
         "hooks/hooks.json": hooksfile.merge(None, entries),
     }
@@ -59,7 +61,7 @@ def plugin_files(release: Release) -> dict[str, bytes]:
 
 def team_entries(os: OsName, release: Release) -> Entries:
     """The dashboard hands out commands and no files, so the rules are part of the command."""
-    rules = inline_rules(release["policy"])
+    rules = inline_rules(release.policy)
     if len(rules) > MAX_INLINE_RULES:
         raise UsageError("The rules are too long to fit in a command.", "Use --scope plugin, or fewer rules.")
     command = _powershell_inline if os == "windows" else _sh_inline
@@ -74,7 +76,7 @@ def write_files(folder: Path, files: dict[str, bytes]) -> None:
 
 def _entries(release: Release, command_for: Callable[[str], str]) -> Entries:
     # Failing closed would block every colleague who does not have fleet.
-    return event_entries({**release, "fail_closed": False}, command_for)
+    return event_entries(replace(release, fail_closed=False), command_for)
 
 
 def _guards(entries: Entries) -> Entries:

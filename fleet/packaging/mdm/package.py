@@ -12,8 +12,9 @@ from fleet import __version__
 from fleet.config.compile import compile_release, profile_name
 from fleet.config.schema import Config
 from fleet.errors import UsageError
+from fleet.formats.codec import to_json
 from fleet.formats.install_paths import OsName
-from fleet.formats.messages import MESSAGE_FORMAT, Request
+from fleet.formats.messages import Request
 from fleet.packaging.mdm.macos import background_service_profile, flat_package
 from fleet.packaging.mdm.scripts import render
 from fleet.packaging.runtime.build import build_runtime, runtime_id
@@ -51,7 +52,7 @@ def targets_of(os: OsName, cpu: str | None) -> list[str]:
 
 def build_package(config: Config, targets: Sequence[str], groups: list[str], *, policy_only: bool) -> Package:
     os, issued, release = TARGETS[targets[0]].os, int(time.time()), compile_release(config, groups)
-    request = Request(format=MESSAGE_FORMAT, action="install", release=release, groups=groups, issued=issued)
+    request = Request(action="install", release=release, groups=groups, issued=issued)
     archives = [b"" if policy_only else build_runtime(target).archive.read_bytes() for target in targets]
     payloads = [
         {
@@ -63,10 +64,10 @@ def build_package(config: Config, targets: Sequence[str], groups: list[str], *, 
         }
         for number, target in enumerate(targets)
     ]
-    values = {"release": release["id"], "issued": issued, "policy_only": policy_only, "payloads": payloads}
-    values |= {"request": json.dumps(request), "system": _SYSTEMS[os], "targets": " and ".join(targets)}
+    values = {"release": release.id, "issued": issued, "policy_only": policy_only, "payloads": payloads}
+    values |= {"request": to_json(request).decode(), "system": _SYSTEMS[os], "targets": " and ".join(targets)}
     files = _windows_files(values, archives[0]) if os == "windows" else _unix_files(os, values, b"".join(archives))
-    facts = {"version": __version__, "release": release["id"], "groups": groups, "issued": issued}
+    facts = {"version": __version__, "release": release.id, "groups": groups, "issued": issued}
     facts |= {"policy_only": policy_only, "runtimes": {target: runtime_id(target) for target in targets}}
     cpu_named = len(targets) < len(targets_of(os, None))
     name = [targets[0] if cpu_named else os, profile_name(groups) if groups else "", "policy" if policy_only else ""]

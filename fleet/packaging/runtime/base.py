@@ -7,8 +7,9 @@ import json
 import shutil
 import zipfile
 from pathlib import Path
-from typing import TypedDict
 
+from fleet.formats.codec import to_json
+from fleet.formats.runtime import Component, Manifest
 from fleet.packaging.conda import unpack_files
 from fleet.packaging.runtime import contents
 from fleet.packaging.runtime.archives import files_in, mode_of, sha256_of
@@ -23,14 +24,6 @@ RECIPE = 2
 
 # Without the modes and attributes, which differ between workstations.
 _copy_folder = functools.partial(shutil.copytree, copy_function=shutil.copyfile)
-
-
-class Component(TypedDict):
-    name: str
-    version: str
-    licence: str
-    source: str
-    sha256: list[str]
 
 
 def base_id(target: str) -> str:
@@ -67,8 +60,8 @@ def _fill(target_name: str, folder: Path) -> None:
         (tree / name).chmod(mode_of(name))
     python = tree / target.python if target_name == this_target() else workstation_python()
     precompile(python, tree, [name for name in names if name.endswith(".py")])
-    listing = {"components": components, "files": {name: sha256_of(tree / name) for name in files_in(tree)}}
-    (folder / "base.json").write_bytes(json.dumps(listing).encode())
+    listing = Manifest(components=components, files={name: sha256_of(tree / name) for name in files_in(tree)})
+    (folder / "base.json").write_bytes(to_json(listing))
 
 
 def _add_cpython(target: Target, downloads: Path, tree: Path) -> None:

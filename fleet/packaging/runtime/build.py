@@ -2,14 +2,17 @@
 
 import functools
 import hashlib
-import json
 import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from fleet import __version__
 from fleet.errors import FleetError
+from fleet.formats.codec import from_json, to_json
+from fleet.formats.runtime import MANIFEST, Manifest
 from fleet.packaging.runtime.archives import files_in, finish_archive, sha256_of, start_archive
 from fleet.packaging.runtime.base import base_id, build_base, workstation_python
 from fleet.packaging.runtime.bytecode import bytecode_name, precompile
@@ -17,7 +20,6 @@ from fleet.packaging.runtime.cache import cached_file, cached_folder, folders_on
 from fleet.packaging.runtime.sources import machine_sources
 from fleet.packaging.runtime.targets import TARGETS
 
-MANIFEST_FORMAT = 1
 # The scripts at the top of a runtime, and their sources.
 _ENTRY_POINTS = {"hook.py": "machine/hook/script.py", "launch.py": "machine/launch.py"}
 
@@ -81,10 +83,10 @@ def _fill(target: str, folder: Path) -> None:
     base, tree = build_base(target), folder / "tree"
     shutil.copytree(base / "tree", tree, copy_function=_link)
     ours = _add_our_code(target, tree)
-    listing = json.loads((base / "base.json").read_bytes())
-    listing["files"] |= {name: sha256_of(tree / name) for name in ours}
-    manifest = {"format": MANIFEST_FORMAT, "id": runtime_id(target), "target": target, "version": __version__}
-    (tree / "runtime.json").write_bytes(json.dumps(manifest | listing, indent=1).encode())
+    listing = from_json((base / "base.json").read_bytes(), Manifest)
+    files = listing.files | {name: sha256_of(tree / name) for name in ours}
+    manifest = replace(listing, id=runtime_id(target), target=target, version=__version__, files=files)
+    (tree / MANIFEST).write_bytes(to_json(manifest, indent=1))
 
 
 def _add_our_code(target: str, tree: Path) -> list[str]:

@@ -2,15 +2,15 @@
 
 import csv
 import hashlib
-import json
 import shutil
 import struct
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypedDict
 
+from fleet.formats.codec import from_json, to_document
+from fleet.formats.runtime import MANIFEST, Component, Manifest
 from fleet.packaging.runtime.archives import files_in
-from fleet.packaging.runtime.base import Component
 from fleet.packaging.runtime.build import Runtime
 
 _PE = b"MZ"
@@ -28,8 +28,7 @@ class FileHash(TypedDict):
 
 
 def components_of(runtime: Runtime) -> list[Component]:
-    components: list[Component] = json.loads((runtime.tree / "runtime.json").read_bytes())["components"]
-    return components
+    return from_json((runtime.tree / MANIFEST).read_bytes(), Manifest).components
 
 
 def file_hashes(runtime: Runtime) -> list[FileHash]:
@@ -62,7 +61,7 @@ def publish_runtime(runtime: Runtime, folder: Path) -> list[Path]:
         _write_csv(folder / f"{runtime.target}-{runtime.id}-files.csv", file_hashes(runtime)),
         _write_csv(
             folder / f"{runtime.target}-{runtime.id}-components.csv",
-            [{**component, "sha256": " ".join(component["sha256"])} for component in components_of(runtime)],
+            [{**to_document(component), "sha256": " ".join(component.sha256)} for component in components_of(runtime)],
         ),
     ]
 

@@ -1,14 +1,14 @@
 """The check behind each rule of the catalog."""
 
 from collections.abc import Callable
-from typing import Any
 
+from fleet.formats.policy import Rule
 from fleet.policy.attempt import Attempt
 from fleet.policy.rules import deletion, git, mcp, protection, secret_files
 from fleet.policy.rules.guard import Guard
 
 
-def _pipe_to_shell(_: dict[str, Any]) -> Guard:
+def _pipe_to_shell(_: Rule) -> Guard:
     def check(attempt: Attempt) -> str | None:
         if not attempt.findings.run_downloads:
             return None
@@ -22,7 +22,7 @@ def _pipe_to_shell(_: dict[str, Any]) -> Guard:
     )
 
 
-def _secrets_in_prompt(_: dict[str, Any]) -> Guard:
+def _secrets_in_prompt(_: Rule) -> Guard:
     def check(attempt: Attempt) -> str | None:
         from fleet.policy.redaction.redact import find_credential
 
@@ -31,7 +31,7 @@ def _secrets_in_prompt(_: dict[str, Any]) -> Guard:
     return Guard(check, frozenset({"prompt"}), needs=frozenset({"prompt"}))
 
 
-GUARDS: dict[str, Callable[[dict[str, Any]], Guard]] = {
+GUARDS: dict[str, Callable[[Rule], Guard]] = {
     "git-force-push": git.force_push,
     "git-discard": git.discard,
     "destructive-delete": deletion.destructive_delete,

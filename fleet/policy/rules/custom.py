@@ -1,9 +1,8 @@
 """The admin's own rules."""
 
-from collections.abc import Callable
 from fnmatch import fnmatchcase
-from typing import Any
 
+from fleet.formats.policy import McpCondition, PathCondition, RegexCondition, Rule, ShellCondition
 from fleet.policy.attempt import KIND_OF_TOOL, TOOL_KINDS, Attempt, Kind
 from fleet.policy.findings import Access
 from fleet.policy.globs import Globs
@@ -26,11 +25,16 @@ _LONGEST_CLUSTER = 5
 FIELDS = (*_KINDS_OF_FIELD, "tool_name", "tool_input")
 
 
-def custom_guard(rule: dict[str, Any], regexes: Regexes) -> Guard:
+def custom_guard(rule: Rule, regexes: Regexes) -> Guard:
     """A rule matches when all of its conditions do."""
-    guards = [build(rule[key]) for key, build in _CONDITIONS.items() if key in rule]
-    if "regex" in rule:
-        guards.append(_regex(rule["regex"], regexes))
+    conditions = (
+        rule.shell and _shell(rule.shell),
+        rule.path and _path(rule.path),
+        rule.tool and _tool(rule.tool),
+        rule.mcp and _mcp(rule.mcp),
+        rule.regex and _regex(rule.regex, regexes),
+    )
+    guards = [guard for guard in conditions if isinstance(guard, Guard)]
     if len(guards) == 1:
         return guards[0]
     first, second = guards
@@ -41,9 +45,9 @@ def custom_guard(rule: dict[str, Any], regexes: Regexes) -> Guard:
     return Guard(check, first.kinds & second.kinds, first.needs | second.needs, first.clues)
 
 
-def _shell(condition: dict[str, list[str]]) -> Guard:
-    programs = tuple(map(program_name, condition["program"]))
-    wanted, excuses = (list(map(_folded, condition.get(key, ()))) for key in ("args", "unless"))
+def _shell(condition: ShellCondition) -> Guard:
+    programs = tuple(map(program_name, condition.program))
+    wanted, excuses = (list(map(_folded, args or ())) for args in (condition.args, condition.unless))
     exact, globs = {arg for arg in wanted if not has_wildcard(arg)}, list(filter(has_wildcard, wanted))
 
     def check(attempt: Attempt) -> str | None:
@@ -82,13 +86,12 @@ def _has(args: set[str], wanted: str) -> bool:
     return wanted in args or (has_wildcard(wanted) and any(fnmatchcase(arg, wanted) for arg in args))
 
 
-def _path(condition: dict[str, list[str]]) -> Guard:
-    globs: dict[str, Globs] = {
-        verb: Globs(condition[verb]) for verb in ("read", "write", "delete") if verb in condition
-    }
+def _path(condition: PathCondition) -> Guard:
+    listed = {"read": condition.read, "write": condition.write, "delete": condition.delete}
+    globs = {verb: Globs(paths) for verb, paths in listed.items() if paths is not None}
     if "delete" in globs:
         globs["move"] = globs["delete"]
-    excused = Globs(condition.get("unless", ()))
+    excused = Globs(condition.unless or ())
 
     def matches(access: Access, place: Place) -> bool:
         ours = globs[access.verb]
@@ -118,17 +121,14 @@ def _tool(globs: list[str]) -> Guard:
     return Guard(check, named, frozenset({"tool_name"}))
 
 
-def _mcp(entry: dict[str, list[str]]) -> Guard:
+def _mcp(entry: McpCondition) -> Guard:
     def check(attempt: Attempt) -> str | None:
         return mcp.call_name(attempt) if mcp.is_listed(attempt, entry) else None
 
-    return Guard(check, frozenset({"mcp"}), mcp.NEEDS if "server" in entry else frozenset({"tool_name"}))
+    return Guard(check, frozenset({"mcp"}), mcp.NEEDS if entry.server else frozenset({"tool_name"}))
 
 
-def _regex(condition: dict[str, str], regexes: Regexes) -> Guard:
-    field = condition["field"]
+def _regex(condition: RegexCondition, regexes: Regexes) -> Guard:
+    field = condition.field
     needs = {"tool_input" if field == "url" else field.partition(".")[0], "tool_name"}
-    return Guard(regexes.add(field, condition["pattern"]), _KINDS_OF_FIELD.get(field, TOOL_KINDS), frozenset(needs))
-
-
-_CONDITIONS: dict[str, Callable[[Any], Guard]] = {"shell": _shell, "path": _path, "tool": _tool, "mcp": _mcp}
+    return Guard(regexes.add(field, condition.pattern), _KINDS_OF_FIELD.get(field, TOOL_KINDS), frozenset(needs))

@@ -1,8 +1,8 @@
 """destructive-delete."""
 
 import re
-from typing import Any
 
+from fleet.formats.policy import Rule
 from fleet.policy.attempt import Attempt
 from fleet.policy.findings import Access
 from fleet.policy.globs import Globs
@@ -46,8 +46,8 @@ _REBUILT = re.compile(r"/(?:node_modules|__pycache__|dist|build|target|coverage|
 _EVERYTHING = ("*", "**", "*.*", "?*")
 
 
-def destructive_delete(rule: dict[str, Any]) -> Guard:
-    allowed = Globs(rule.get("allow", ()))
+def destructive_delete(rule: Rule) -> Guard:
+    allowed = Globs(rule.allowed_paths)
 
     def check(attempt: Attempt) -> str | None:
         for access in attempt.findings.accesses:

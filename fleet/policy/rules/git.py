@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable
-from typing import Any
 
+from fleet.formats.policy import Rule
 from fleet.policy.attempt import Attempt
 from fleet.policy.paths import expands_to
 from fleet.policy.rules.deletion import DELETING_WORDS
@@ -15,8 +15,8 @@ from fleet.policy.shell.options import Options
 _NO_BRANCH = re.compile(r"(?:\A|/)\.|\*|(?:/|\.lock)\Z")
 
 
-def force_push(rule: dict[str, Any]) -> Guard:
-    allows_lease = rule.get("allow_lease", True)
+def force_push(rule: Rule) -> Guard:
+    allows_lease = rule.allow_lease is not False
 
     def check(attempt: Attempt) -> str | None:
         return _first_git_call(attempt, lambda command: _is_forced(command, allows_lease))
@@ -24,7 +24,7 @@ def force_push(rule: dict[str, Any]) -> Guard:
     return Guard(check, frozenset({"command"}), clues=(("git", " hub "), ("push", "send-pack")))
 
 
-def discard(_rule: dict[str, Any]) -> Guard:
+def discard(_rule: Rule) -> Guard:
     def check(attempt: Attempt) -> str | None:
         for verb, path, source, recursive, _remote in attempt.findings.accesses:
             folder, _, name = path.rpartition("/")

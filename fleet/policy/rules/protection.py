@@ -2,8 +2,8 @@
 
 import re
 from functools import lru_cache
-from typing import Any
 
+from fleet.formats.policy import Rule
 from fleet.policy.attempt import Attempt
 from fleet.policy.findings import Call
 from fleet.policy.globs import Globs
@@ -56,7 +56,7 @@ def _our_paths(elsewhere: tuple[str, ...]) -> Globs:
     return Globs((*OUR_PATHS, *(path.replace("[", "?") for path in elsewhere)))
 
 
-def protect_fleet(_: dict[str, Any]) -> Guard:
+def protect_fleet(_: Rule) -> Guard:
     others = Globs(_OTHER_PATHS, contents=False)
 
     def check(attempt: Attempt) -> str | None:

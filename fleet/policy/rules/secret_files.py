@@ -1,7 +1,6 @@
 """secret-files."""
 
-from typing import Any
-
+from fleet.formats.policy import Rule
 from fleet.policy.attempt import Attempt
 from fleet.policy.globs import Globs
 from fleet.policy.paths import Place, has_wildcard
@@ -29,10 +28,10 @@ HARMLESS = """
 """
 
 
-def secret_files(rule: dict[str, Any]) -> Guard:
+def secret_files(rule: Rule) -> Guard:
     # Not their contents: `.env` is also a common name for a virtual environment.
     secret, harmless = Globs(SECRET.split(), contents=False), Globs(HARMLESS.split(), contents=False)
-    allowed = Globs(rule.get("allow", ()))
+    allowed = Globs(rule.allowed_paths)
 
     def is_secret(path: str, place: Place) -> bool:
         return secret.match_exactly(path, place) and not (

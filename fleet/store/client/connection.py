@@ -16,9 +16,9 @@ from pymongo.server_description import ServerDescription
 
 from fleet.errors import FleetError, UsageError
 from fleet.formats.address import Credential, LoggerAddress
+from fleet.formats.codec import Document
 from fleet.formats.uri import Uri, is_loopback, parse_uri, with_login
 
-Document = dict[str, Any]
 Database = pymongo.database.Database[Document]
 
 # A date out of range or broken UTF-8 in somebody's junk must not stop a reader.
@@ -39,7 +39,7 @@ class LoginRefused(FleetError):
 @contextmanager
 def connect(address: LoggerAddress, credential: Credential, timeout_s: float = 10) -> Iterator[Database]:
     """As a machine: one working connection for each server, and no call that can wait for ever."""
-    uri = with_login(address["uri"], credential)
+    uri = with_login(address.uri, credential)
     limits = {"maxPoolSize": 1, "socketTimeoutMS": MACHINE_PATIENCE_S * 1000}
     with connect_uri(uri, address, timeout_s, **limits) as db:
         yield db
@@ -60,7 +60,7 @@ def connect_uri(uri: str, address: LoggerAddress, timeout_s: float, **limits: An
                 serverMonitoringMode="poll",
                 connectTimeoutMS=timeout_s * 1000,
                 serverSelectionTimeoutMS=timeout_s * 1000,
-                **_transport(parsed, address["ca_pem"], stack),
+                **_transport(parsed, address.ca_pem, stack),
                 **limits,
             )
         except (ValueError, errors.InvalidURI) as error:
@@ -73,7 +73,7 @@ def connect_uri(uri: str, address: LoggerAddress, timeout_s: float, **limits: An
             raise FleetError(
                 f"Could not load the logger's CA: {error}", "Check logger.ca_file, and the disk."
             ) from None
-        yield stack.enter_context(client).get_database(address["database"], CODEC)
+        yield stack.enter_context(client).get_database(address.database, CODEC)
 
 
 def _transport(uri: Uri, ca_pem: str, stack: ExitStack) -> dict[str, Any]:

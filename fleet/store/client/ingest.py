@@ -12,11 +12,12 @@ from bson.raw_bson import RawBSONDocument
 from pymongo.errors import BulkWriteError, OperationFailure
 
 from fleet.errors import FleetError
-from fleet.formats.checkin import Health
+from fleet.formats.checkin import Health, Registration
+from fleet.formats.codec import Document, from_document, to_document
 from fleet.formats.identity import Signer
 from fleet.formats.record import milliseconds, seal_fields, sort_time, unseal
 from fleet.store.client.collections import CHECKINS, EVENTS, REGISTRATIONS
-from fleet.store.client.connection import Database, Document, driver_errors, logger_time
+from fleet.store.client.connection import Database, driver_errors, logger_time
 
 MAX_RECORD_BYTES = 15 * 2**20
 DUPLICATE_KEY, FAILED_VALIDATION = 11000, 121
@@ -64,7 +65,7 @@ def check_in(db: Database, signer: Signer, health: Health) -> None:
     """The clock's skew is measured afresh, so that the signed time and skew together date this check-in."""
     received, time_ms = logger_time(db), time.time_ns() // 10**6
     skew_s = round((time_ms - milliseconds(received)) / 1000)
-    fields = {**health, "_id": secrets.token_hex(16), "time": time_ms, "clock_skew_s": skew_s}
+    fields = {**to_document(health), "_id": secrets.token_hex(16), "time": time_ms, "clock_skew_s": skew_s}
     _insert_one(db, CHECKINS, seal_fields(signer, "check-in", fields), received)
 
 
@@ -73,11 +74,8 @@ def register(db: Database, signer: Signer, health: Health) -> None:
     """Publish the public key, once for each epoch however often this is called. Call it before the first delivery."""
     # The same each time, yet no other machine can work it out and take it first.
     own_id = hashlib.sha256(signer.sign(b"cursor-fleet registration id\n" + signer.epoch.encode()).encode())
-    facts: Document = dict(health)
-    fields = {
-        name: facts[name] for name in ("host", "label", "groups", "os", "arch", "scope", "account", "shipped_seq")
-    }
-    fields.update(_id=own_id.hexdigest()[:32], public_key=signer.public_key, time=time.time_ns() // 10**6)
+    registration = from_document({**to_document(health), "public_key": signer.public_key}, Registration)
+    fields = {**to_document(registration), "_id": own_id.hexdigest()[:32], "time": time.time_ns() // 10**6}
     _insert_one(db, REGISTRATIONS, seal_fields(signer, "registration", fields), logger_time(db))
 
 

@@ -12,7 +12,7 @@ def check_if_reachable(address: LoggerAddress, credential: Credential) -> str:
         check_insert_only(address, credential)
     except LoginRefused as error:
         raise FleetError(
-            f"The logger refuses the login of {credential['username']}.", "Make a new one with `fleet logger enrol`."
+            f"The logger refuses the login of {credential.username}.", "Make a new one with `fleet logger enrol`."
         ) from error
     except UsageError:
         raise
@@ -25,7 +25,7 @@ def check_insert_only(address: LoggerAddress, credential: Credential) -> None:
     """Every laptop's administrator can read this credential, so it may insert our documents and nothing more."""
     with connect(address, credential) as db:
         rights = db.command("connectionStatus", showPrivileges=True)["authInfo"].get("authenticatedUserPrivileges", [])
-    database, name = address["database"], credential["username"]
+    database, name = address.database, credential.username
     fix = f"Give it one role, whose only action is insert, on {', '.join(f'{database}.{c}' for c in INSERTED)}."
     allowed = [{"db": database, "collection": collection} for collection in INSERTED]
     if extra := sorted({action for right in rights for action in right["actions"]} - {"insert"}):

@@ -8,7 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+from msgspec.structs import replace
 
+from fleet.formats.codec import to_document, to_json
+from fleet.formats.messages import Request
 from fleet.machine.installed import read_installed
 from fleet.machine.installer.drift import find_drift
 from fleet.machine.installer.lock import installer_lock
@@ -20,7 +23,7 @@ from fleet.packaging.runtime.targets import this_target
 from fleet.rollout.local import ask_installer
 from tests.machine.installer.helpers import FORCE_PUSH, findings, has_vendor, other_runtime, with_vendor
 from tests.machine.service.rig import status_of
-from tests.support.sandbox import eventually, release_of
+from tests.support.sandbox import eventually, release_of, with_added_field
 
 ALWAYS_ALLOWS = """
 import json, pathlib
@@ -57,13 +60,13 @@ def test_a_policy_change_reloads_and_can_be_rolled_back(machine):
     old, new, before = release_of(), release_of(mode="monitor"), snapshot(machine)
     assert "no earlier release" in machine.ask("rollback")["failure"]["cause"]
     planned = machine.ask("install", release=new, check=True)
-    assert planned["installed_release"] == old and snapshot(machine) == before
+    assert planned["installed_release"] == to_document(old) and snapshot(machine) == before
 
     assert machine.install(new)["changes"] == planned["changes"]
     assert machine.shell(FORCE_PUSH) == {"permission": "allow"}
     for changes_expected in (True, False):
-        answer = machine.ask("rollback", undo_release=new["id"])
-        assert (bool(answer["changes"]), answer["machine"]["release"]) == (changes_expected, old["id"])
+        answer = machine.ask("rollback", undo_release=new.id)
+        assert (bool(answer["changes"]), answer["machine"]["release"]) == (changes_expected, old.id)
     assert machine.shell(FORCE_PUSH)["permission"] == "deny"
     assert machine.service_pid() == before[1]
 
@@ -71,8 +74,8 @@ def test_a_policy_change_reloads_and_can_be_rolled_back(machine):
 def test_a_policy_change_imports_nothing_heavy(machine):
     request = {"format": 1, "action": "install", "release": release_of(mode="monitor")}
     command = [machine.layout.python, "-I", "-X", "importtime", machine.layout.current / "launch.py", "installer"]
-    done = subprocess.run(command, input=json.dumps(request), capture_output=True, text=True)
-    assert json.loads(done.stdout)["machine"]["release"] == request["release"]["id"]
+    done = subprocess.run(command, input=to_json(request).decode(), capture_output=True, text=True)
+    assert json.loads(done.stdout)["machine"]["release"] == request["release"].id
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "json" in imported and not imported & {"keyring", "pymongo", "nacl", "tree_sitter", "re2", "asyncio"}
 
@@ -83,7 +86,7 @@ def test_an_older_release_needs_force(new_machine):
     machine.install(issued=300)
     assert "newer install" in machine.ask("install", release=older, issued=200)["failure"]["cause"]
     assert machine.install(issued=200)["changes"] == []
-    assert machine.install(older, issued=200, force=True)["machine"]["release"] == older["id"]
+    assert machine.install(older, issued=200, force=True)["machine"]["release"] == older.id
 
 
 def test_upgrades_keep_the_previous_runtime_and_no_other(machine):
@@ -120,11 +123,11 @@ def test_a_first_install_that_fails_leaves_no_hook_and_no_service(new_machine):
 def test_each_kind_of_damage_is_found_and_mended(machine):
     layout, release = machine.layout, release_of(scripts={"a.py": "cGFzcwo="})
     identity = machine.install(release)["machine"]
-    script = layout.scripts(release["id"]) / "a.py"
+    script = layout.scripts(release.id) / "a.py"
     damages = {
         "stopped service": machine.kill_service,
         "deleted release": layout.release_file.unlink,
-        "changed release": lambda: layout.release_file.write_text(json.dumps(release_of(mode="monitor"))),
+        "changed release": lambda: layout.release_file.write_bytes(to_json(release_of(mode="monitor"))),
         "garbled installed.json": lambda: layout.installed_file.write_text("{"),
         "deleted layout": layout.layout_file.unlink,
         "deleted link": layout.current.unlink,
@@ -150,7 +153,7 @@ def test_each_kind_of_damage_is_found_and_mended(machine):
 
 
 def test_a_lost_signing_key_gives_a_new_identity(machine):
-    old = read_installed(machine.layout)["machine"]
+    old = read_installed(machine.layout).machine
     (machine.layout.private / "secrets/signing-key").write_text("damaged")
     assert "signing-key" in findings(machine)["keyring"]["detail"]
     answer = machine.install()
@@ -165,8 +168,8 @@ def test_a_damaged_runtime_is_replaced_from_a_fresh_copy(new_machine, file):
     assert path.exists()
     sound = path.read_bytes()
     path.write_text("raise SystemExit(3)")
-    answer = ask_installer(machine.layout, {"format": 1, "action": "install", "release": release_of()})
-    assert f"runtime file {file}" in answer["changes"] and path.read_bytes() == sound
+    answer = ask_installer(machine.layout, Request(action="install", release=release_of()))
+    assert f"runtime file {file}" in answer.changes and path.read_bytes() == sound
     assert len(list(machine.layout.runtimes.iterdir())) == 1 and findings(machine) == {}
 
 
@@ -216,10 +219,12 @@ def test_bad_requests_and_newer_formats_are_refused_clearly(machine):
     for stdin in (b"", b'{"format": 1, "action": "inst', b"[]", b"\xff"):
         assert "not a request" in cause(stdin)
     assert "format 2" in cause(b'{"format": 2, "action": "install"}')
-    assert "no action" in cause(b'{"format": 1, "action": "other"}')
+    assert "'other' - at `$.action`" in cause(b'{"format": 1, "action": "other"}')
     for release, said in (
-        ({**release_of(), "events": []}, "does not match its id"),
-        (release_of(format=2), "format 2"),
+        (replace(release_of(), events=[]), "does not match its id"),
+        (with_added_field(release_of()), "fields that this runtime does not know"),
+        ({**to_document(release_of()), "format": 2}, "format 2"),
+        (replace(release_of(), events=5), "`$.events`"),
         (release_of(scripts={"../x": ""}), "leads out"),
     ):
         assert said in machine.ask("install", release=release)["failure"]["cause"]

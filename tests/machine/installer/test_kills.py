@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from fleet.agents.cursor.hooksfile import faults, our_entries
+from fleet.formats.codec import to_json
 from fleet.machine.installed import read_installed
 from fleet.machine.installer.drift import find_drift
 from fleet.machine.spool.reader import local_records
@@ -24,7 +25,7 @@ def killed_at(step, machine, runtime, action, **fields):
     """False once the action has fewer steps."""
     request = {"format": 1, "action": action, "platform": "sandbox", "root": str(machine.root), **fields}
     command = [runtime / "bin/python3", "-I", Path(__file__).with_name("killed.py"), str(step), runtime]
-    done = subprocess.run(command, input=json.dumps(request).encode(), capture_output=True, timeout=300)
+    done = subprocess.run(command, input=to_json(request), capture_output=True, timeout=300)
     assert done.returncode == -signal.SIGKILL or "failure" not in json.loads(done.stdout), done
     content = machine.layout.hooks_file.read_bytes()
     assert faults(content) == [] and has_vendor(machine)
@@ -37,9 +38,9 @@ def killed_at(step, machine, runtime, action, **fields):
 
 def assert_runs(machine, release, runtime):
     health, installed = machine.service()["health"], read_installed(machine.layout)
-    assert (health["release"], health["runtime"]) == (release["id"], runtime.name)
-    assert (installed["release"], installed["runtime"]) == (release["id"], runtime.name)
-    assert our_entries(machine.layout.hooks_file.read_bytes()).keys() == set(release["events"])
+    assert (health["release"], health["runtime"]) == (release.id, runtime.name)
+    assert (installed.release, installed.runtime) == (release.id, runtime.name)
+    assert our_entries(machine.layout.hooks_file.read_bytes()).keys() == set(release.events)
     assert find_drift(machine.layout) == []
 
 
@@ -70,16 +71,16 @@ def test_install_and_uninstall(new_machine, logger_address, logger_db):
 
 def test_upgrade_and_rollback(new_machine):
     machine, old = with_vendor(new_machine()), release_of()
-    new = release_of(events=[*old["events"], "afterAgentThought"], scripts={"a.py": "cGFzcwo="})
+    new = release_of(events=[*old.events, "afterAgentThought"], scripts={"a.py": "cGFzcwo="})
     old_runtime = machine.place()
     identity = machine.install(old)["machine"]["id"]
     new_runtime = other_runtime(machine, "newer")
-    undo = {"undo_release": new["id"], "undo_runtime": new_runtime.name}
+    undo = {"undo_release": new.id, "undo_runtime": new_runtime.name}
     for step in itertools.count(1):
         in_upgrade = killed_at(step, machine, new_runtime, "install", release=new)
         machine.install(new, new_runtime)
         assert_runs(machine, new, new_runtime)
-        assert read_installed(machine.layout)["previous"]["release"] == old["id"]
+        assert read_installed(machine.layout).previous.release == old.id
 
         in_rollback = killed_at(step, machine, old_runtime, "rollback", **undo)
         assert machine.ask("rollback", machine.layout.current, **undo)["machine"]["id"] == identity
@@ -92,7 +93,7 @@ def test_upgrade_and_rollback(new_machine):
 def test_the_service_undoes_a_switch_that_was_never_tested(new_machine):
     machine = with_vendor(new_machine())
     machine.install()
-    before, untested = read_installed(machine.layout)["release"], release_of(events=["beforeShellExecution"])
+    before, untested = read_installed(machine.layout).release, release_of(events=["beforeShellExecution"])
     assert killed_at("self-test", machine, machine.place(), "install", release=untested)
     tamper = eventually(lambda: [each for each in local_records(machine.layout) if each["event"] == "tamper"])
     assert "release.json" in tamper[0]["text"] and before in machine.layout.release_file.read_text()

@@ -36,9 +36,9 @@ def machine(stopped):
 
 
 def leave(machine, draft=None, uid=None, **changes):
-    record = own_event(draft or {"event": "stop"})
+    record = own_event(Draft(event="stop"))
     path = machine.layout.inbox / f"{record.id}.json"
-    path.write_text(json.dumps({**json.loads(pack(record)), **changes}))
+    path.write_text(json.dumps({**json.loads(pack(record)), "draft": draft or {"event": "stop"}, **changes}))
     if uid:
         os.chown(path, uid, uid)
     return path
@@ -94,11 +94,11 @@ def test_past_a_users_cap_events_are_counted_until_the_service_is_back(new_machi
     machine.stop_service()
     (machine.layout.inbox / f"{TALLY}{os.geteuid()}").write_bytes(KEPT * (MAX_USER_BLOCKS - 3))
     for text in ("x" * 5000, "last", "dropped", "dropped"):
-        leave_record(machine.layout, own_event({"event": "stop", "text": text}))
+        leave_record(machine.layout, own_event(Draft(event="stop", text=text)))
     collect(machine)
     assert sorted(len(record["text"]) for record in trail(machine, event="stop")) == [4, 5000]
     assert machine.service()["health"]["dropped"] == 2 and not trail(machine, event="tamper")
-    leave_record(machine.layout, own_event({"event": "stop", "text": "again"}))
+    leave_record(machine.layout, own_event(Draft(event="stop", text="again")))
     eventually(lambda: trail(machine, text="again"))
 
 
@@ -113,14 +113,14 @@ def test_a_tally_that_someone_else_left_drops_nothing_and_is_not_written(tmp_pat
         os.chown(full.rename(tally), OTHER_UIDS[0], OTHER_UIDS[0])
     else:
         (tally.symlink_to if kind == "link" else tally.hardlink_to)(full)
-    leave_record(layout, own_event({"event": "stop"}))
+    leave_record(layout, own_event(Draft(event="stop")))
     assert len(list(layout.inbox.glob("*.json"))) == 1 and tally.stat().st_size == MAX_USER_BLOCKS
 
 
 def test_a_note_arrives_whether_or_not_the_service_runs(machine):
-    leave_note(machine.layout, {"event": "pause", "text": "while down"})
+    leave_note(machine.layout, Draft(event="pause", text="while down"))
     collect(machine)
-    leave_note(machine.layout, {"event": "pause", "text": "while up"})
+    leave_note(machine.layout, Draft(event="pause", text="while up"))
     assert [record["text"] for record in trail(machine, event="pause")] == ["while down", "while up"]
 
 
@@ -140,7 +140,7 @@ values = st.recursive(
 )
 
 
-@given(st.dictionaries(st.sampled_from([*Draft.__annotations__, "_id", "sig"]), values, max_size=2), values)
+@given(st.dictionaries(st.sampled_from([*Draft.__struct_fields__, "_id", "sig"]), values, max_size=2), values)
 def test_whatever_is_taken_can_be_signed_and_stored(fields, time_ms):
     import bson
 

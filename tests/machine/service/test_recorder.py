@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 
 from fleet.errors import FleetError
+from fleet.formats.draft import Draft
 from fleet.formats.identity import load_signer, new_epoch, new_signing_key
 from fleet.formats.record import signature_holds
 from fleet.machine.layout import layout_for
@@ -48,7 +49,7 @@ def restart(layout):
 
 
 def event(user="dev", command="ls"):
-    return own_event({"event": "beforeShellExecution", "command": command}, user)
+    return own_event(Draft(event="beforeShellExecution", command=command), user)
 
 
 def fill(recorder, count, **fields):

@@ -5,6 +5,7 @@ from contextlib import closing
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from fleet.formats.record import signature_holds
 from fleet.machine.service.backoff import backoff_s
@@ -27,7 +28,7 @@ def install(new_machine, logger_db, logger_address, proxy):
     def run(machine=None):
         machine = machine or new_machine()
         machine.credential = create_machine_account(logger_db, "laptop")
-        address = {**logger_address, "uri": f"mongodb://127.0.0.1:{proxy.port}/?directConnection=true"}
+        address = replace(logger_address, uri=f"mongodb://127.0.0.1:{proxy.port}/?directConnection=true")
         machine.facts = machine.install(release_of(logger=address), credential=machine.credential)["machine"]
         return machine
 
@@ -55,7 +56,7 @@ def test_it_registers_checks_in_ships_unasked_and_then_holds_no_connection(insta
     machine.shell(FORCE_PUSH)
     eventually(lambda: commands(logger_db) == [FORCE_PUSH] and last_check_in(logger_db))
     assert logger_db[REGISTRATIONS].distinct("public_key") == [machine.facts["public_key"]]
-    assert last_check_in(logger_db)["account"] == machine.credential["username"]
+    assert last_check_in(logger_db)["account"] == machine.credential.username
     worker = psutil.Process(machine.service()["pid"])
     eventually(lambda: not worker.children() and not worker.net_connections("tcp"))
     check_ins = logger_db[CHECKINS].count_documents({})
@@ -103,7 +104,7 @@ def test_a_batch_that_arrived_unacknowledged_is_not_stored_twice(install, logger
 
 def test_a_refused_credential_is_named_and_a_new_one_ships_the_backlog(install, logger_db):
     machine = install()
-    drop_account(logger_db, machine.credential["username"])
+    drop_account(logger_db, machine.credential.username)
     machine.shell("ls")
     status = machine.service("flush")
     assert status["logger"] == "refused" and status["health"]["backlog"] and "login" in status["error"]

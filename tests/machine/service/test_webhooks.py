@@ -10,7 +10,10 @@ from urllib.error import URLError
 
 import pytest
 import trustme
+from msgspec.structs import replace
 
+from fleet.formats.draft import Draft
+from fleet.formats.release import Webhook
 from fleet.machine.service.webhooks import Sender, body_of, post, triggers_of
 from fleet.machine.spool.pending import own_event
 from tests.machine.service.rig import FORCE_PUSH, problems_of
@@ -53,7 +56,7 @@ def board():
 
 
 def webhook_to(url, **changes):
-    return {"name": "board", "url": url, "on": ["stop"], "format": "json", **changes}
+    return replace(Webhook(name="board", url=url, on=["stop"], format="json"), **changes)
 
 
 def test_a_deny_is_reported_redacted_with_its_token_and_no_hook_waits_for_it(new_machine, board):
@@ -89,14 +92,14 @@ def test_a_passing_failure_is_tried_again_in_order(board):
     board.statuses.append(503)
     sender = Sender(webhook_to(board.url), lambda: None)
     for status in ("first", "second"):
-        sender.offer(own_event({"event": "stop", "status": status}), "machine")
+        sender.offer(own_event(Draft(event="stop", status=status)), "machine")
     assert [board.next()[2]["status"] for _ in range(3)] == ["first", "first", "second"]
 
 
 def test_a_failure_never_quotes_the_token():
     sender = Sender(webhook_to("http://127.0.0.1:1/ {token}", token="url"), lambda: None)
     sender.token = secrets.token_hex(8)
-    sender.offer(own_event({"event": "stop"}), "machine")
+    sender.offer(own_event(Draft(event="stop")), "machine")
     assert sender.token not in eventually(lambda: sender.problem)
     sender.is_retired = True
 
@@ -124,10 +127,10 @@ def test_tls_is_verified_against_the_admins_authority_too(monkeypatch):
     ],
 )
 def test_triggers(draft, triggers):
-    assert triggers_of(own_event(draft)) == triggers
+    assert triggers_of(own_event(Draft(**draft))) == triggers
 
 
 def test_a_command_stays_text_in_a_chat():
     draft = {"event": "stop", "command": "` <!channel> @everyone\n<https://example.com|click>"}
-    text = json.loads(body_of(own_event(draft, "dev"), "machine", "text"))["text"]
+    text = json.loads(body_of(own_event(Draft(**draft), "dev"), "machine", "text"))["text"]
     assert text.count("`") == 2 and not set("<>\n") & set(text) and "@everyone" not in text

@@ -8,6 +8,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from msgspec.structs import replace
 
 from fleet.formats.uri import with_login
 from fleet.machine.installed import read_installed, read_release
@@ -67,16 +68,16 @@ def test_a_machine_enrols_with_the_credential_that_the_mdm_left(logger_project, 
     assert not handed_over.exists()
     assert machine.shell("git push --force")["permission"] == "deny"
     (registered,) = eventually(lambda: list_machines(logger_db))
-    assert (registered.id, registered.state) == (read_installed(machine.layout)["machine"], "unconfirmed")
+    assert (registered.id, registered.state) == (read_installed(machine.layout).machine, "unconfirmed")
     assert run(folder / "status.sh", machine).startswith("Healthy release=")
     assert "changed" not in run(folder / "install.sh", machine, shell="bash")
     assert len(list(machine.layout.runtimes.iterdir())) == 1
 
     # The next credential script replaces the credential in place.
-    account = read_installed(machine.layout)["account"]
+    account = read_installed(machine.layout).account
     (tmp_path / "credential.sh").write_text(run_fleet("logger", "enrol", "--script", "linux", **logger_project).stdout)
     run(tmp_path / "credential.sh", machine)
-    assert read_installed(machine.layout)["account"] != account
+    assert read_installed(machine.layout).account != account
     assert not handed_over.exists()
 
     assert "removed" in run(folder / "uninstall.sh", machine)
@@ -90,22 +91,22 @@ def test_only_an_insert_only_credential_is_taken_and_none_is_ever_shown(logger_p
     machine, folder = new_machine(), package(logger_project, "--arch", CPU)
     credential = create_machine_account(logger_db, "mdm")
     uri = with_login(mongod.uri, credential)
-    wrong = with_login(mongod.uri, {**credential, "password": credential["password"] + "x"})
+    wrong = with_login(mongod.uri, replace(credential, password=credential.password + "x"))
     admin_password = mongod.admin_uri.split(":")[2].partition("@")[0]
 
     printed = run(folder / "install.sh", machine, uri, status=2)
     for given, status, cause in [
         (mongod.admin_uri, 2, "more than insert"),
         (wrong, 1, "refuses the login"),
-        (credential["password"], 2, "not a MongoDB URI"),
+        (credential.password, 2, "not a MongoDB URI"),
     ]:
         printed += run(folder / "install.sh", machine, "--credential-stdin", stdin=given, status=status)
         assert cause in printed
         assert not machine.layout.hooks_file.exists()
     printed += run(folder / "install.sh", machine, "--credential-stdin", stdin=f"\ufeff{uri}\r\n")
 
-    assert read_installed(machine.layout)["account"] == credential["username"]
-    for secret in (credential["password"], admin_password):
+    assert read_installed(machine.layout).account == credential.username
+    for secret in (credential.password, admin_password):
         assert secret not in printed
         assert not any(secret.encode() in path.read_bytes() for path in folder.iterdir())
 
@@ -121,12 +122,12 @@ def test_a_policy_only_package_updates_and_an_older_package_needs_force(no_logge
     assert machine.shell("git reset --hard")["permission"] == "allow"
     run(update / "install.sh", machine, "/", "Mac's name", "dev", "", "")
     assert machine.shell("git reset --hard")["permission"] == "deny"
-    assert read_installed(machine.layout)["groups"] == ["contractors"]
+    assert read_installed(machine.layout).groups == ["contractors"]
 
     assert "newer install" in run(full / "install.sh", machine, status=1)
     assert machine.shell("git reset --hard")["permission"] == "deny"
     run(full / "install.sh", machine, "--force")
-    assert read_release(machine.layout)["id"] == json.loads((full / "manifest.json").read_text())["release"]
+    assert read_release(machine.layout).id == json.loads((full / "manifest.json").read_text())["release"]
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from fleet.formats.codec import to_json
 from fleet.machine.layout import layout_for
 from fleet.packaging.runtime.build import build_runtime
 from fleet.packaging.runtime.place import place_runtime
@@ -21,7 +22,7 @@ def test_its_libraries_load_and_its_hook_denies_a_force_push(tmp_path):
         pytest.skip("It needs libstdc++6-arm64-cross.")
     layout = layout_for("sandbox", root=str(tmp_path))
     runtime = place_runtime(build_runtime("linux-arm64"), layout)
-    layout.release_file.write_text(json.dumps(release_of()))
+    layout.release_file.write_bytes(to_json(release_of()))
     layout.inbox.mkdir(parents=True)
     python = ["qemu-aarch64", "-L", ARM_LIBRARIES, runtime / "bin/python3", "-I"]
 

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import httpx
 import pytest
+from msgspec.structs import replace
 
 from fleet.formats.uri import with_login
 from fleet.server.dashboard import pages
@@ -14,6 +15,7 @@ from fleet.store.desired import Progress, halt, set_desired, set_progress
 from fleet.store.login import open_as
 from fleet.store.setup import ANALYST_ROLE
 from tests.support.junk import insert_junk
+from tests.support.sandbox import release_of
 from tests.support.scratch import scratch_logger
 from tests.support.trail import TrailMachine
 
@@ -76,7 +78,7 @@ def test_a_wrong_request_names_its_cause(get, path, asked, status, said):
 
 def test_health_shows_problems_first_and_the_rollout(get, logger_db, monkeypatch):
     monkeypatch.setattr(pages, "MACHINES_ON_A_PAGE", 2)
-    set_desired(logger_db, "all", {"id": "r1"}, {})
+    set_desired(logger_db, "all", replace(release_of(), id="r1"), {})
     halt(logger_db, "all", "r1", "The canary failed.")
     set_progress(logger_db, [Progress("c", "all", "r1", "failed")])
     for name, release in [("host-a", "r1"), ("host-b", "r1"), ("host-c", "r0")]:
@@ -180,7 +182,7 @@ def test_junk_of_every_kind_breaks_no_page_and_hides_no_record(get, laptop, logg
 
 def test_an_analysts_login_is_enough(logger_db, logger_address, logger_project):
     TrailMachine(logger_db).log(conversation="c")
-    login = with_login(logger_address["uri"], create_account(logger_db, "analyst", ANALYST_ROLE))
+    login = with_login(logger_address.uri, create_account(logger_db, "analyst", ANALYST_ROLE))
     with open_as(login, logger_address) as db, running_dashboard(db, logger_project["cwd"] / "fleet.yaml") as url:
         for path in ("/", "/live", "/events", "/sessions", "/session", "/activity"):
             words(httpx.get(httpx.URL(url).copy_with(path=path).copy_add_param("id", "c"), trust_env=False))

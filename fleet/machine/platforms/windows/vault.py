@@ -4,17 +4,18 @@ A vault belongs to one account, and a logon over SSH or WinRM has none. So the i
 private folder, encrypted for this machine, and the service moves it into its own vault.
 """
 
-import json
 import sys
 import threading
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import win32crypt
+from msgspec import Struct
 
 assert sys.platform == "win32"
 
 from fleet.errors import FleetError
+from fleet.formats.codec import NewerFormatError, from_json, to_json
 from fleet.machine.files import write_atomically
 from fleet.machine.layout import Layout
 from fleet.machine.platforms.user_secrets import windows_vault
@@ -34,6 +35,11 @@ TARGET_PREFIX = "cursor-fleet-service/"
 _taking_over = threading.Lock()
 
 
+class _Handover(Struct, frozen=True, tag_field="format", tag=HANDOVER_FORMAT):
+    # None deletes one.
+    secrets: dict[str, str | None] = {}
+
+
 def _handovers(layout: Layout) -> list[Path]:
     return sorted(layout.private.glob("*.handover"))
 
@@ -45,7 +51,7 @@ def save_secrets(layout: Layout, secrets: dict[str, str | None]) -> None:
                 f"The secret {name} is longer than the {MAX_CHARACTERS} characters that Credential Manager keeps.",
                 "Use a shorter one.",
             )
-    plain = json.dumps({"format": HANDOVER_FORMAT, "secrets": secrets}).encode()
+    plain = to_json(_Handover(secrets))
     with security.as_os_error():
         flags = CRYPTPROTECT_UI_FORBIDDEN | CRYPTPROTECT_LOCAL_MACHINE
         sealed = win32crypt.CryptProtectData(plain, None, None, None, None, flags)
@@ -57,10 +63,10 @@ def save_secrets(layout: Layout, secrets: dict[str, str | None]) -> None:
 def _handed_over(path: Path) -> dict[str, str | None]:
     with security.as_os_error(path):
         _, plain = win32crypt.CryptUnprotectData(path.read_bytes(), None, None, None, CRYPTPROTECT_UI_FORBIDDEN)
-    handover = json.loads(plain)
-    if handover["format"] > HANDOVER_FORMAT:
-        raise FleetError(f"{path} was written by a newer version of fleet.", "Deploy that version again.")
-    return dict(handover["secrets"])
+    try:
+        return from_json(plain, _Handover).secrets
+    except NewerFormatError:
+        raise FleetError(f"{path} was written by a newer version of fleet.", "Deploy that version again.") from None
 
 
 def _take_over(layout: Layout, backend: "KeyringBackend") -> None:

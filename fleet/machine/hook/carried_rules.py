@@ -1,0 +1,50 @@
+"""The rules that a lower level carries: in rules.json, or as one word in its command."""
+
+import base64
+import json
+import zlib
+from pathlib import Path
+
+from fleet.errors import FleetError
+from fleet.formats.codec import Document, from_json, to_document
+from fleet.formats.policy import CarriedRules, PolicySettings
+from fleet.machine.files import content_of
+from fleet.machine.installed import release_in
+from fleet.machine.layout import Layout
+
+INLINE = "rules."
+MAX_RULES_BYTES = 4 * 1024 * 1024
+
+
+def rules_document(policy: PolicySettings) -> Document:
+    document = to_document(CarriedRules(policy.mode, policy.rules))
+    # rules.json is committed, so its keys keep their order: an id that only repeats `use` comes last.
+    for rule in document["rules"]:
+        if rule["id"] == rule.get("use"):
+            rule["id"] = rule.pop("id")
+    return document
+
+
+def inline_rules(policy: PolicySettings) -> str:
+    """The same as one plain word, for a level that can carry no file."""
+    text = json.dumps(rules_document(policy), separators=(",", ":"))
+    return INLINE + base64.urlsafe_b64encode(zlib.compress(text.encode(), 9)).decode().rstrip("=")
+
+
+def read_rules(source: str) -> CarriedRules | None:
+    """From a path or such a word. None where they cannot be read, which must not stop the agent or the trail."""
+    try:
+        if not source.startswith(INLINE):
+            return from_json(content_of(Path(source)) or b"", CarriedRules)
+        packed = base64.urlsafe_b64decode(source.removeprefix(INLINE) + "==")
+        return from_json(zlib.decompressobj().decompress(packed, MAX_RULES_BYTES), CarriedRules)
+    except (ValueError, zlib.error):
+        return None
+
+
+def installed_rules(layout: Layout) -> CarriedRules | None:
+    try:
+        release = release_in(layout.release_file)
+    except FleetError:  # The install above may be of a later version. That must not turn a lower level's rules off.
+        return None
+    return CarriedRules(release.policy.mode, release.policy.rules) if release else None
