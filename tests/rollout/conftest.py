@@ -1,5 +1,7 @@
 import pytest
 
+from fleet.packaging.runtime.build import build_runtime
+from fleet.packaging.runtime.targets import this_target
 from tests.support.ports import reserve_port
 from tests.support.project import sandbox_variables
 
@@ -26,4 +28,6 @@ class Office:
 
 @pytest.fixture
 def office(project, new_machine):
+    # This process now holds the runtime, so tests that build others meanwhile cannot clear it from the cache.
+    build_runtime(this_target())
     return Office(project, new_machine)
