@@ -9,7 +9,7 @@ from msgspec import UNSET
 
 from fleet.formats.record import moment_of
 from fleet.terminal.output import print_table
-from fleet.trail.timeline import outcome_of, subject_of
+from fleet.trail.timeline import subject_of
 from fleet.trail.trust import PASSING, Entry
 
 Sink = Callable[[list[Entry]], None]
@@ -73,6 +73,6 @@ def _row(entry: Entry) -> list[str]:
     record = entry.record
     result = f"exit {record.exit_code}" if record.exit_code is not UNSET else record.status
     detail = "  ".join(filter(None, (shortened(subject_of(record)), result and f"({shortened(result, 40)})")))
-    labels = (entry.name, record.user, record.event, outcome_of(record), record.rule)
+    labels = (entry.name, record.user, record.event, record.outcome, record.rule)
     when = marked(entry.trust, local_time(moment_of(record.time)))
     return [when, *(shortened(label, 64) for label in labels), detail]

@@ -17,7 +17,7 @@ from fleet.config.rules import Rule, compile_rule, tools_needing_pre_tool_use
 from fleet.config.schema import Config, Group
 from fleet.errors import UsageError
 from fleet.formats.address import LoggerAddress
-from fleet.formats.policy import DEFAULT_CAPTURE, Action, CaptureLevel, PolicySettings
+from fleet.formats.policy import DEFAULT_CAPTURE, CaptureLevel, PolicySettings, RuleAction
 from fleet.formats.release import (
     AdminHook,
     EntryOptions,
@@ -99,7 +99,7 @@ def _policy(config: Config, groups: Sequence[Group]) -> PolicySettings:
 
 
 def _strictness(rule: Rule) -> int:
-    return get_args(Action).index(rule.action)
+    return get_args(RuleAction).index(rule.action)
 
 
 def _hooks(sections: Sequence[Config | Group]) -> tuple[list[AdminHook], dict[str, str]]:

@@ -19,8 +19,8 @@ from fleet.config.conditions import (
 from fleet.config.rule_examples import Examples, failures
 from fleet.config.section import Section
 from fleet.formats.codec import from_document
-from fleet.formats.policy import Action
 from fleet.formats.policy import Rule as CompiledRule
+from fleet.formats.policy import RuleAction
 from fleet.policy.rules.catalog import BUILT_IN
 from fleet.spelling import suggestion
 
@@ -34,7 +34,7 @@ class Rule(Section):
     """The built-in rule."""
     id: str | None = None
     """The name of your own rule, shown in messages and records."""
-    action: Action = "deny"
+    action: RuleAction = "deny"
     """deny, ask (for shell commands only) or monitor."""
     message: Text | None = None
     """What the developer and the agent are told."""

@@ -2,6 +2,8 @@
 
 from msgspec import UNSET, Struct, UnsetType
 
+from fleet.formats.outcome import outcome_of
+
 
 class Draft(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Empty fields are left out. Every text is valid Unicode without NUL; every integer fits 64 bits."""
@@ -45,3 +47,7 @@ class Draft(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # The true size in characters of each content field that was cut or not kept.
     sizes: dict[str, int] = {}
     oddities: list[str] = []
+
+    @property
+    def outcome(self) -> str:
+        return outcome_of(self.decision, matched=bool(self.rule))

@@ -10,7 +10,7 @@ from msgspec import Struct
 RULES_FORMAT = 1
 
 Mode = Literal["enforce", "monitor"]
-Action = Literal["monitor", "ask", "deny"]
+RuleAction = Literal["monitor", "ask", "deny"]
 CaptureKind = Literal["prompts", "commands", "tool_input", "responses", "thoughts", "edits", "output"]
 CaptureLevel = Literal["full", "metadata", "off"]
 
@@ -52,7 +52,7 @@ class Rule(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # The name of a built-in rule. Without it, the rule has conditions.
     use: str | None = None
     id: str
-    action: Action
+    action: RuleAction
     message: str | None = None
     agent_message: str | None = None
     exempt_users: list[str] | None = None

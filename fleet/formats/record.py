@@ -13,7 +13,7 @@ from fleet.formats.identity import Signer, is_signed_by
 
 RECORD_FORMAT = 1
 # The kind is part of the signed bytes, so that a signed document of one kind cannot pass as another.
-Kind = Literal["record", "check-in", "registration"]
+DocumentKind = Literal["record", "check-in", "registration"]
 # Stamped on arrival, and so outside the signature. The logger's validator checks them instead.
 ARRIVAL_FIELDS = ("arrived", "received", "at")
 # How far ahead of its arrival a record can sort. A clock in the future must not pin it to the top of every list.
@@ -88,7 +88,7 @@ def seal(
     return seal_fields(signer, "record", fields)
 
 
-def seal_fields(signer: Signer, kind: Kind, fields: Document) -> bytes:
+def seal_fields(signer: Signer, kind: DocumentKind, fields: Document) -> bytes:
     body = _body({**fields, "v": RECORD_FORMAT, "machine": signer.machine, "epoch": signer.epoch})
     return b'%s,"sig":"%s"}' % (body[:-1], signer.sign(_heading(kind) + body).encode())
 
@@ -106,7 +106,7 @@ def unseal(sealed: bytes) -> Document:
     return record
 
 
-def signature_holds(kind: Kind, document: Document, public_key: str) -> bool:
+def signature_holds(kind: DocumentKind, document: Document, public_key: str) -> bool:
     """Whether that key signed exactly these fields. `document` can be anything that a collection holds."""
     signature = document.get("sig")
     try:
@@ -116,7 +116,7 @@ def signature_holds(kind: Kind, document: Document, public_key: str) -> bool:
     return isinstance(signature, str) and is_signed_by(public_key, _heading(kind) + body, signature)
 
 
-def _heading(kind: Kind) -> bytes:
+def _heading(kind: DocumentKind) -> bytes:
     return b"cursor-fleet %s\n" % kind.encode()
 
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
+from fleet.config.host import Host
+from fleet.health.desired import choice_for, deployed_profile
 from fleet.health.faults import Evidence, Expected, check_in_faults, identity_faults, sentence
 from fleet.health.verdict import STATES, Fault, Rollout, Survey, Verdict, worst_first
-from fleet.rollout.choices import choice_for, deployed_profile
-from fleet.rollout.inventory import Host
 from fleet.store.desired import Desired, Progress, host_key
 from fleet.wording import counted
 

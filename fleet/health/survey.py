@@ -1,20 +1,17 @@
 """Reading all that the judgement needs from the logger. It never writes."""
 
-import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 from functools import cache
-from pathlib import Path
 
 from fleet.config.compile import compile_release, policy_groups, profile_name
+from fleet.config.host import Host
 from fleet.config.schema import Config
 from fleet.durations import parse_duration
 from fleet.health.faults import Evidence
 from fleet.health.judge import GONE, Known, Profile, ProfileOf, judge_fleet
 from fleet.health.verdict import Survey
-from fleet.rollout.ansible.command import Access
-from fleet.rollout.inventory import Host, load_hosts
 from fleet.store.checkins import CheckIn, find_clones, latest_check_ins, newest_check_in
 from fleet.store.client.connection import Database, driver_errors, logger_time
 from fleet.store.desired import read_desired, read_progress
@@ -30,16 +27,6 @@ CLONES_COUNT_FOR = timedelta(days=1)
 def survey_fleet(db: Database, config: Config, hosts: Sequence[Host] | None, *, limited: bool = False) -> Survey:
     silent_after = parse_duration(config.verify.silent_after)
     return judge_fleet(read_known(db), hosts, profiles_in(config), silent_after, limited=limited)
-
-
-def expected_hosts(
-    config: Config, inventory: str | None, limit: str | None, access: Access | None
-) -> list[Host] | None:
-    """None where there is no inventory to read: on Windows, or with an MDM alone. One that was named must be there."""
-    absent = "inventory" not in config.model_fields_set and not Path(config.inventory).exists()
-    if inventory is None and limit is None and (absent or sys.platform == "win32"):
-        return None
-    return load_hosts(inventory or config.inventory, limit, access, config.folder)
 
 
 @driver_errors()

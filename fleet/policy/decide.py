@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple, get_args
 
-from fleet.agents.cursor.events import EVENTS, Permission
+from fleet.agents.cursor.events import EVENTS
 from fleet.agents.cursor.payload import Payload
-from fleet.formats.policy import Action, PolicySettings, Rule
+from fleet.formats.outcome import Permission
+from fleet.formats.policy import PolicySettings, Rule, RuleAction
 from fleet.policy.attempt import TOOL_KINDS, Attempt, Kind, is_guarded
 from fleet.policy.decision import Caller, Decision, Hit
 from fleet.policy.rules.built_in import GUARDS
@@ -23,7 +24,7 @@ _NO_DETOUR = "Do not try to get the same result another way."
 
 class LoadedRule(NamedTuple):
     id: str
-    action: Action
+    action: RuleAction
     guard: Guard
     message: str
     advice: str
@@ -90,7 +91,7 @@ def decide(
 
 
 def _precedence(match: _Match) -> tuple[int, bool]:
-    return -get_args(Action).index(match.rule.action), bool(match.obstacle)
+    return -get_args(RuleAction).index(match.rule.action), bool(match.obstacle)
 
 
 def _matches(policy: Policy, attempt: Attempt, shell: Dialect | None) -> Iterator[_Match]:

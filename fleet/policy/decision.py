@@ -2,8 +2,8 @@
 
 from typing import Literal, NamedTuple
 
-from fleet.agents.cursor.events import Permission
-from fleet.formats.policy import Action
+from fleet.formats.outcome import Permission
+from fleet.formats.policy import RuleAction
 
 
 class Caller(NamedTuple):
@@ -19,7 +19,7 @@ class Caller(NamedTuple):
 class Hit(NamedTuple):
     rule: str
     # The rule's own action, whatever the mode.
-    action: Action
+    action: RuleAction
     # The part of the event that matched. Not redacted.
     matched: str
 

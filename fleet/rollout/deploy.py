@@ -8,9 +8,10 @@ from datetime import timedelta
 from fleet.config.compile import compile_release, profile_name
 from fleet.errors import FleetError
 from fleet.formats.release import Release
+from fleet.health.desired import DesiredState, deployed_profile
 from fleet.packaging.runtime.build import runtime_id
 from fleet.packaging.runtime.targets import TARGETS
-from fleet.rollout.choices import DesiredState, deployed_profile, differ
+from fleet.rollout.choices import differ
 from fleet.rollout.push import WAITING, Goal, Push
 from fleet.rollout.results import HostResult
 from fleet.rollout.staged import Halt, StagedRollout

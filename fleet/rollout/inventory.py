@@ -1,16 +1,12 @@
 """The hosts of an Ansible inventory, as Ansible itself reads it."""
 
+import sys
 from pathlib import Path
-from typing import NamedTuple
 
+from fleet.config.host import Host
+from fleet.config.schema import Config
 from fleet.rollout.ansible.command import Access
 from fleet.rollout.ansible.session import Session, start_ansible
-
-
-class Host(NamedTuple):
-    name: str
-    # Parent groups too, sorted, without `all` and `ungrouped`.
-    groups: list[str]
 
 
 def hosts_of(session: Session) -> list[Host]:
@@ -31,3 +27,13 @@ def load_hosts(
     with start_ansible(access, project) as session:
         session.load(inventory, limit)
         return hosts_of(session)
+
+
+def expected_hosts(
+    config: Config, inventory: str | None, limit: str | None, access: Access | None
+) -> list[Host] | None:
+    """None where there is no inventory to read: on Windows, or with an MDM alone. One that was named must be there."""
+    absent = "inventory" not in config.model_fields_set and not Path(config.inventory).exists()
+    if inventory is None and limit is None and (absent or sys.platform == "win32"):
+        return None
+    return load_hosts(inventory or config.inventory, limit, access, config.folder)

@@ -1,10 +1,11 @@
 """Asking each host for doctor's checks, over Ansible."""
 
+from fleet.config.host import Host
 from fleet.config.schema import Config
 from fleet.formats.messages import Request
 from fleet.rollout.ansible.command import Access
 from fleet.rollout.ansible.session import start_ansible
-from fleet.rollout.inventory import Host, hosts_of
+from fleet.rollout.inventory import hosts_of
 from fleet.rollout.results import HostResult
 from fleet.rollout.visit import CURRENT, Job, visit
 

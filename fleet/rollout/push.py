@@ -9,8 +9,8 @@ from fleet.config.schema import Config
 from fleet.errors import FleetError
 from fleet.formats.messages import Request
 from fleet.formats.release import Release
+from fleet.health.desired import DesiredState, choice_for
 from fleet.rollout.ansible.session import Session
-from fleet.rollout.choices import DesiredState, choice_for
 from fleet.rollout.inventory import hosts_of
 from fleet.rollout.live import STATUS
 from fleet.rollout.registry import Registry

@@ -4,11 +4,11 @@ from collections.abc import Collection
 from functools import cached_property
 
 from fleet.config.compile import logger_address, policy_groups
+from fleet.config.host import Host
 from fleet.config.schema import Config
 from fleet.errors import FleetError
 from fleet.formats.address import Credential
 from fleet.formats.messages import Answer
-from fleet.rollout.inventory import Host
 from fleet.store.accounts import create_machine_account, drop_account, machine_accounts, shared_credential
 from fleet.store.client.connection import Database, driver_errors
 from fleet.store.registry import Machine, bind, list_machines, mark_uninstalled

@@ -1,7 +1,8 @@
 """`fleet rollback`: choose what each host was meant to have before the last deploy, and bring all to it at once."""
 
 from fleet.errors import FleetError
-from fleet.rollout.choices import DesiredState, before_each_deploy, differ
+from fleet.health.desired import DesiredState
+from fleet.rollout.choices import before_each_deploy, differ
 from fleet.rollout.deploy import next_issued, stored_goals
 from fleet.rollout.push import Push
 from fleet.rollout.results import GOOD

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from fractions import Fraction
 
-from fleet.rollout.inventory import Host
+from fleet.config.host import Host
 
 # What goes first when no host has yet shown the release to be healthy.
 SMALL_WAVE = 3

@@ -23,7 +23,7 @@ from fleet.formats.codec import Document
 from fleet.formats.record import milliseconds
 from fleet.formats.uri import is_loopback
 from fleet.trail.export import escape_json
-from fleet.trail.timeline import outcome_of, subject_of
+from fleet.trail.timeline import subject_of
 from fleet.trail.trust import PASSING, Entry
 
 # Collectors refuse bodies past a few megabytes.
@@ -109,7 +109,7 @@ def _log_record(entry: Entry) -> bytes:
     for place in form.others:
         values[place] = orjson.Fragment(orjson.dumps(_value(values[place])))
     values.append(subject_of(record) or record.event)
-    notable = outcome_of(record) != "allow" or record.event == "tamper"
+    notable = record.outcome != "allow" or record.event == "tamper"
     severity = _ERROR if entry.trust not in PASSING else _WARN if notable else _INFO
     received_ms = milliseconds(record.received) if record.received else record.time
     # One call encodes them all: indented, each value has a line of its own.

@@ -68,7 +68,7 @@ class Step:
 
     @property
     def decision(self) -> str:
-        return outcome_of(self.decisive)
+        return self.decisive.outcome
 
     @property
     def rule(self) -> str:
@@ -81,12 +81,6 @@ class Step:
     def text(self, name: str) -> str:
         """The same for a field of text. Else ""."""
         return str(self.field(name) or "")
-
-
-def outcome_of(record: Record) -> str:
-    """Its decision, or "monitor" where a rule matched and let it pass."""
-    decision = record.decision or "allow"
-    return "monitor" if decision == "allow" and record.rule else decision
 
 
 def kind_of(record: Record) -> str:

@@ -5,11 +5,11 @@ from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
 
+from fleet.config.host import Host
 from fleet.formats.checkin import Health
 from fleet.formats.codec import from_document
 from fleet.health.faults import Evidence
 from fleet.health.judge import Known, Profile, judge_fleet
-from fleet.rollout.inventory import Host
 from fleet.store.checkins import CheckIn
 from fleet.store.desired import Desired
 from fleet.store.registry import Machine

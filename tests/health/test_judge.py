@@ -3,9 +3,9 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
+from fleet.config.host import Host
 from fleet.health.faults import Evidence
 from fleet.health.verdict import FINDINGS, STATES
-from fleet.rollout.inventory import Host
 from fleet.store.checkins import CheckIn
 from fleet.store.desired import Progress
 from tests.health.fleets import DAY, DESIRED, NOW, judged, machine, reporting, states

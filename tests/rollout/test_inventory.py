@@ -3,11 +3,12 @@ import sys
 
 import pytest
 
+from fleet.config.host import Host
 from fleet.errors import UsageError
 from fleet.rollout.ansible import command
 from fleet.rollout.ansible.command import Access
 from fleet.rollout.ansible.session import start_ansible
-from fleet.rollout.inventory import Host, load_hosts
+from fleet.rollout.inventory import load_hosts
 from fleet.rollout.visit import REACH, visit
 
 

@@ -1,10 +1,10 @@
 import pytest
 from msgspec.structs import replace
 
+from fleet.config.host import Host
 from fleet.config.load import load_config
 from fleet.errors import FleetError
 from fleet.formats.messages import Answer, Failure
-from fleet.rollout.inventory import Host
 from fleet.rollout.registry import Registry
 from fleet.store.accounts import create_machine_account
 from tests.support.trail import TrailMachine

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleet.rollout.inventory import Host
+from fleet.config.host import Host
 from fleet.rollout.waves import allowed_failures, plan_waves, small_wave
 
 HOSTS = [Host(f"h{number:02}", ["canary"] if number in (7, 13) else []) for number in range(20)]

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-Permission = Literal["allow", "ask", "deny"]
+from fleet.formats.outcome import Permission
 
 
 class Event(NamedTuple):

@@ -1,6 +1,7 @@
 """The reply that Cursor reads from a hook. A reply of the wrong shape blocks the agent."""
 
-from fleet.agents.cursor.events import EVENTS, Permission
+from fleet.agents.cursor.events import EVENTS
+from fleet.formats.outcome import Permission
 
 
 def reply_for(

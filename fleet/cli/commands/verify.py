@@ -16,12 +16,13 @@ from fleet.config.schema import Config
 from fleet.durations import parse_duration
 from fleet.errors import FleetError, UsageError
 from fleet.health.judge import judge_fleet
-from fleet.health.live import judge_live
 from fleet.health.reports import as_json, as_junit, as_prometheus
-from fleet.health.survey import expected_hosts, profiles_in, read_known
+from fleet.health.survey import profiles_in, read_known
 from fleet.health.verdict import FINDINGS, Survey
 from fleet.rollout.ansible.command import Access
+from fleet.rollout.inventory import expected_hosts
 from fleet.rollout.live import ask_hosts
+from fleet.rollout.live_health import judge_live
 from fleet.spelling import suggestion
 from fleet.terminal.output import JsonOption, print_json
 

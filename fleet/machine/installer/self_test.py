@@ -5,9 +5,9 @@ import subprocess
 
 from msgspec import Struct
 
-from fleet.agents.cursor.events import Permission
 from fleet.errors import FleetError
 from fleet.formats.codec import from_json
+from fleet.formats.outcome import Permission
 from fleet.formats.release import Release
 from fleet.machine.entries import hook_command
 from fleet.machine.layout import Layout

@@ -7,9 +7,9 @@ from typing import Annotated, NamedTuple, get_args
 
 from msgspec import Meta, Struct
 
-from fleet.agents.cursor.events import Permission
 from fleet.formats.codec import from_json, to_document, to_json
 from fleet.formats.draft import Draft
+from fleet.formats.outcome import Permission
 
 PENDING_FORMAT = 1
 # Only the install's owner may record these.

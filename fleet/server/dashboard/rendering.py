@@ -12,7 +12,7 @@ from starlette.responses import HTMLResponse
 from fleet.formats.record import moment_of
 from fleet.resources import TEMPLATES
 from fleet.server.dashboard import charts
-from fleet.trail.timeline import kind_of, outcome_of, subject_of
+from fleet.trail.timeline import kind_of, subject_of
 from fleet.trail.trust import PASSING
 from fleet.wording import ago, counted, plain, span
 
@@ -80,7 +80,6 @@ _ENVIRONMENT.filters.update(
     local=lambda moment, spelling="%b %d, %H:%M:%S": moment.astimezone().strftime(spelling),
     moment=moment_of,
     number="{:,}".format,
-    outcome=outcome_of,
     span=span,
     subject=subject_of,
     tone=lambda word: _TONE_OF.get(word, "quiet"),

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
 from fleet.config.load import load_config
-from fleet.health.survey import expected_hosts, survey_fleet
+from fleet.health.survey import survey_fleet
 from fleet.health.verdict import Survey
 from fleet.rollout.ansible.command import Access
+from fleet.rollout.inventory import expected_hosts
 from fleet.store.client.connection import Database
 from fleet.store.desired import Progress, read_progress
 

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
+from fleet.config.host import Host
 from fleet.formats.messages import Answer, MachineFacts
 from fleet.health.faults import Evidence, Expected, cloned, identity_faults, sentence, version_faults
 from fleet.health.judge import Known, ProfileOf, described, expected_of, match_hosts, survey_of
 from fleet.health.verdict import Fault, Survey, Verdict, worst_first
-from fleet.rollout.inventory import Host
 from fleet.rollout.results import HostResult
 
 # Doctor's checks of what we put on the disk. When any other fails, the machine is only degraded.

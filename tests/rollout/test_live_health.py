@@ -1,8 +1,8 @@
 import pytest
 
+from fleet.config.host import Host
 from fleet.formats.messages import Answer, Check, MachineFacts
-from fleet.health.live import judge_live
-from fleet.rollout.inventory import Host
+from fleet.rollout.live_health import judge_live
 from fleet.rollout.results import HostResult
 from tests.health.fleets import DAY, known_of, machine, profiles, reporting, states
 

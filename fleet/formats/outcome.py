@@ -1,0 +1,15 @@
+"""What the rules answer, and what a reader calls the result."""
+
+from typing import Literal, get_args
+
+Permission = Literal["allow", "ask", "deny"]
+# The strictest first. monitor: a rule matched, and the action went ahead.
+Outcome = Literal["deny", "ask", "monitor", "allow"]
+OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+
+
+def outcome_of(permission: str, *, matched: bool) -> str:
+    """`permission` is empty for fleet's own events, and may be any text in a record that failed its check."""
+    if permission in ("", "allow"):
+        return "monitor" if matched else "allow"
+    return permission
