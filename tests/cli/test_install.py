@@ -132,9 +132,9 @@ def test_a_logger_added_later_receives_the_trail(user, keyring, tmp_path, mongod
     [known] = list_machines(logger_db)
     [item] = keyring.get_all_items()
     credential = json.loads(item.get_secret())
-    assert (known.state, known.account) == ("bound", credential.username)
+    assert (known.state, known.account) == ("bound", credential["username"])
     for path in filter(os.path.isfile, [*user.layout.state.rglob("*"), *user.layout.code.iterdir()]):
-        assert credential.password.encode() not in path.read_bytes()
+        assert credential["password"].encode() not in path.read_bytes()
 
     # Locked at the service's start, as before the user has logged in.
     keyring.lock()

@@ -42,7 +42,7 @@ def test_a_shared_account_is_rotated_and_no_other_is_made(project, office):
     (machine,) = office.add("one")
     project.configure({"accounts": "shared"})
     for name, command in (("first", ["deploy"]), ("second", ["logger", "rotate"])):
-        shared = with_login(project.logger.uri, create_account(project.db, name, MACHINE_ROLE))
+        shared = with_login(project.logger["uri"], create_account(project.db, name, MACHINE_ROLE))
         project.push(*command, env={"FLEET_SHARED_URI": shared})
         assert machine.service()["health"]["account"] == name
     assert project.accounts() == {}
