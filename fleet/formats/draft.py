@@ -4,12 +4,19 @@ from msgspec import UNSET, Struct, UnsetType
 
 from fleet.formats.outcome import outcome_of
 
+# fleet's own events, which are no agent's.
+FLEET_EVENTS = ("probe", "tamper", "pause", "resume", "dropped", "install", "uninstall", "erase")
+
 
 class Draft(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Empty fields are left out. Every text is valid Unicode without NUL; every integer fits 64 bits."""
 
-    # One of Cursor's events, or ours: probe, tamper, pause, resume, dropped, install, uninstall.
+    # The agent's own name for the event, or one of FLEET_EVENTS.
     event: str
+    # The adapter's name and the action's `Kind`. fleet's own events and the records of version 0.1.0 have neither, so
+    # readers ask `fleet.agents.registry`.
+    agent: str = ""
+    kind: str = ""
     # allow, ask or deny.
     decision: str = ""
     # The strictest rule that matched, its own action, and every rule that matched.

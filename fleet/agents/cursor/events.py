@@ -2,11 +2,16 @@
 
 from typing import Literal, NamedTuple
 
+from fleet.agents.cursor.tools import kind_of_tool
+from fleet.formats.action import EventMeaning, Kind, Phase
 from fleet.formats.outcome import Permission
 
 
 class Event(NamedTuple):
     name: str
+    # None: a generic event, which fires for every tool and has that tool's kind.
+    kind: Kind | None
+    phase: Phase
     # The field of the reply that can stop the action, if any.
     gate: Literal["permission", "continue"] | None = None
     # The answers that Cursor acts on. It accepts others on some events, and ignores them.
@@ -26,28 +31,43 @@ _TOOL = ("tool_name", "tool_input")
 EVENTS = {
     event.name: event
     for event in (
-        Event("preToolUse", "permission", ("deny",), _TOOL, skipped_tools=("Shell", "Read", "Task", "MCP:.*")),
-        Event("postToolUse", fields=_TOOL, skipped_tools=("Read", "Write", "Task")),
-        Event("postToolUseFailure", fields=("tool_name",), skipped_tools=("Task",)),
-        Event("beforeShellExecution", "permission", ("deny", "ask"), ("command",)),
-        Event("afterShellExecution", fields=("command",), use="covered"),
-        Event("beforeMCPExecution", "permission", ("deny",), _TOOL),
-        Event("afterMCPExecution", fields=("tool_name",), use="covered"),
-        Event("beforeReadFile", "permission", ("deny",), ("file_path",)),
-        Event("afterFileEdit", fields=("file_path",)),
-        Event("beforeSubmitPrompt", "continue", ("deny",), ("prompt",)),
-        Event("afterAgentResponse", fields=("text",)),
-        Event("afterAgentThought", fields=("text",), use="opt-in"),
-        Event("subagentStart", "permission"),
-        Event("subagentStop", loops=True),
-        Event("stop", fields=("status",), loops=True),
-        Event("preCompact"),
-        Event("sessionStart"),
-        Event("sessionEnd"),
-        Event("beforeTabFileRead", "permission", ("deny",), ("file_path",), use="opt-in"),
-        Event("afterTabFileEdit", fields=("file_path",), use="opt-in"),
-        Event("workspaceOpen", use="opt-in"),
+        Event(
+            "preToolUse",
+            None,
+            "before",
+            "permission",
+            ("deny",),
+            _TOOL,
+            skipped_tools=("Shell", "Read", "Task", "MCP:.*"),
+        ),
+        Event("postToolUse", None, "after", fields=_TOOL, skipped_tools=("Read", "Write", "Task")),
+        Event("postToolUseFailure", None, "failed", fields=("tool_name",), skipped_tools=("Task",)),
+        Event("beforeShellExecution", "command", "before", "permission", ("deny", "ask"), ("command",)),
+        Event("afterShellExecution", "command", "after", fields=("command",), use="covered"),
+        Event("beforeMCPExecution", "mcp", "before", "permission", ("deny",), _TOOL),
+        Event("afterMCPExecution", "mcp", "after", fields=("tool_name",), use="covered"),
+        Event("beforeReadFile", "read", "before", "permission", ("deny",), ("file_path",)),
+        Event("afterFileEdit", "write", "after", fields=("file_path",)),
+        Event("beforeSubmitPrompt", "prompt", "before", "continue", ("deny",), ("prompt",)),
+        Event("afterAgentResponse", "response", "after", fields=("text",)),
+        Event("afterAgentThought", "thought", "after", fields=("text",), use="opt-in"),
+        Event("subagentStart", "subagent", "before", "permission"),
+        Event("subagentStop", "subagent", "after", loops=True),
+        Event("stop", "session", "stop", fields=("status",), loops=True),
+        Event("preCompact", "session", "compaction"),
+        Event("sessionStart", "session", "start"),
+        Event("sessionEnd", "session", "end"),
+        Event("beforeTabFileRead", "read", "before", "permission", ("deny",), ("file_path",), use="opt-in"),
+        Event("afterTabFileEdit", "write", "after", fields=("file_path",), use="opt-in"),
+        Event("workspaceOpen", "other", "none", use="opt-in"),
     )
 }
 
 DEFAULT_EVENTS = tuple(name for name, event in EVENTS.items() if event.use == "default")
+
+
+def meaning_of(event: str, tool: str) -> EventMeaning:
+    known = EVENTS.get(event)
+    if known is None:
+        return EventMeaning(kind_of_tool(tool))
+    return EventMeaning(known.kind or kind_of_tool(tool), known.phase, generic=known.kind is None)

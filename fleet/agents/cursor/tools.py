@@ -1,0 +1,27 @@
+"""The one table of Cursor's tools."""
+
+from fleet.formats.action import Kind
+
+KIND_OF_TOOL: dict[str, Kind] = {
+    "Shell": "command",
+    "WriteShellStdin": "command",
+    "Read": "read",
+    "ReadFile": "read",
+    "TabRead": "read",
+    # A search returns the text of files, so it is guarded as a read and its result is never stored.
+    "Grep": "read",
+    "SemanticSearch": "read",
+    "Write": "write",
+    "Edit": "write",
+    "StrReplace": "write",
+    "EditNotebook": "write",
+    "TabWrite": "write",
+    "Delete": "delete",
+    "WebFetch": "fetch",
+    "WebSearch": "fetch",
+    "Task": "subagent",
+}
+
+
+def kind_of_tool(tool: str) -> Kind:
+    return "mcp" if tool.startswith("MCP:") else KIND_OF_TOOL.get(tool, "other")

@@ -1,0 +1,21 @@
+"""The adapters by name, and what a stored record says once its adapter has read it."""
+
+from fleet.agents.adapter import Adapter
+from fleet.agents.cursor.adapter import CURSOR
+from fleet.formats.action import EventMeaning
+from fleet.formats.draft import FLEET_EVENTS, Draft
+
+ADAPTERS: dict[str, Adapter] = {adapter.name: adapter for adapter in (CURSOR,)}
+# Whose event it is when nothing names an agent, as in the records of version 0.1.0.
+DEFAULT_AGENT: Adapter = CURSOR
+
+
+def agent_of(record: Draft) -> str:
+    """The name of the record's agent, or "" for one of fleet's own events."""
+    return record.agent or ("" if record.event in FLEET_EVENTS else DEFAULT_AGENT.name)
+
+
+def meaning_of(record: Draft) -> EventMeaning:
+    """The record's kind and phase. They are other and none for fleet's own events, and for an unknown agent's."""
+    adapter = ADAPTERS.get(agent_of(record))
+    return adapter.meaning_of(record.event, record.tool) if adapter else EventMeaning()
