@@ -9,9 +9,9 @@ LoggerState = Literal["none", "unknown", "reachable", "unreachable", "refused"]
 
 
 class Problem(Struct, frozen=True):
-    # drift: our files were changed and could not be repaired. cursor-rejects: Cursor discards hooks.json.
-    # unknown-shape: Cursor sends payloads that we do not know. spool: it is full, corrupt or unwritable.
-    # Also policy, keyring and webhook. Not a Literal, since a newer machine may have more.
+    """A fault as the service reports it. The reader looks up its state and its fix by the code."""
+
+    # A FaultCode. It is read as plain text, because a newer machine may send a code that we do not know.
     code: str
     cause: str
 

@@ -48,11 +48,16 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="
 
 
 class Check(Struct, frozen=True):
+    """The result of one of doctor's checks."""
+
+    # Version 0.1.0 of the workstation takes a failure's state from this, so the names stay as they are.
     name: str
-    # A note is worth knowing and is no finding.
+    # A note is information: it does not make doctor fail.
     state: Literal["ok", "note", "fail"]
     detail: str
     fix: str = ""
+    # The FaultCode of a failure or a pause. Version 0.1.0 sends none, and a newer machine may send an unknown one.
+    code: str = ""
 
 
 class MachineFacts(Struct, frozen=True, kw_only=True):

@@ -1,30 +1,39 @@
-"""The three results of a check."""
+"""Building a check's result: ok, a note or a failure."""
 
+from fleet.formats.fault import FaultCode
 from fleet.formats.messages import Check
 from fleet.machine.layout import Layout
 
 
 def ok(name: str, detail: str) -> Check:
-    return Check(name=name, state="ok", detail=detail, fix="")
+    return Check(name, "ok", detail)
 
 
 def note(name: str, detail: str, fix: str = "") -> Check:
-    return Check(name=name, state="note", detail=detail, fix=fix)
+    return Check(name, "note", detail, fix)
 
 
-def fail(name: str, detail: str, fix: str) -> Check:
-    return Check(name=name, state="fail", detail=detail, fix=fix)
+def fail(name: str, code: FaultCode, detail: str, layout: Layout | None = None, *, fix: str = "") -> Check:
+    """The fix comes from the catalog, worded for `layout`. Pass `fix` only where the check knows a more exact one."""
+    return Check(name, "fail", detail, fix or local_fix(code, layout), code.value)
 
 
-def repair_fix(layout: Layout) -> str:
-    if layout.scope == "user" or layout.platform == "sandbox":
+def local_fix(code: FaultCode, layout: Layout | None) -> str:
+    unlock = "Unlock your keyring. " if layout and layout.scope == "user" else ""
+    return code.local_fix.format(repair=repair_fix(layout), reinstall=_reinstall_fix(layout), unlock=unlock)
+
+
+def repair_fix(layout: Layout | None) -> str:
+    if layout is None or layout.scope == "user" or layout.platform == "sandbox":
         return "Run `fleet doctor --fix`."
-    return (
-        "Run `fleet doctor --fix` as an administrator." if layout.os == "windows" else "Run `sudo fleet doctor --fix`."
-    )
+    if layout.os == "windows":
+        return "Run `fleet doctor --fix` as an administrator."
+    return "Run `sudo fleet doctor --fix`."
 
 
-def install_fix(layout: Layout) -> str:
+def _reinstall_fix(layout: Layout | None) -> str:
+    if layout is None:
+        return "Run `fleet install --scope user`, or have an admin deploy to it."
     if layout.scope == "user":
         return "Run `fleet install --scope user` again."
     return "Have an admin run `fleet deploy` for this machine, or install its package again."

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from fleet.formats.fault import FaultCode
 from fleet.formats.install_paths import OsName
 from fleet.formats.messages import Check
 from fleet.formats.release import Release
@@ -32,7 +33,6 @@ APPS: dict[OsName, tuple[str, ...]] = {
     "macos": ("/Applications/Cursor.app/Contents/Resources", "Applications/Cursor.app/Contents/Resources"),
     "windows": ("AppData/Local/Programs/cursor/resources", "/Program Files/cursor/resources"),
 }
-RESTART = "Restart Cursor, then run `fleet doctor` again."
 
 
 def installed_version(layout: Layout, home: Path) -> str:
@@ -52,7 +52,7 @@ def version_check(version: str, release: Release) -> Check:
     needed = OLDEST_WITH_WORKSPACE_OPEN if "workspaceOpen" in release.events else OLDEST_CURSOR
     if (int(numbers[1]), int(numbers[2])) < needed:
         detail = f"Cursor {version} may not know all our events, and then discards hooks.json."
-        return fail("cursor", detail, "Update Cursor to {}.{} or later.".format(*needed))
+        return fail("cursor", FaultCode.CURSOR_TOO_OLD, detail, fix="Update Cursor to {}.{} or later.".format(*needed))
     return ok("cursor", f"Cursor {version} knows every event that we register.")
 
 
@@ -79,9 +79,10 @@ def log_check(layout: Layout, home: Path) -> Check:
             continue
         last = verdicts[-1]
         if layout.hooks_file.exists() and log.stat().st_mtime < layout.hooks_file.stat().st_mtime:
-            return note("cursor log", "Cursor has logged nothing since hooks.json last changed.", RESTART)
+            detail = "Cursor has logged nothing since hooks.json last changed."
+            return note("cursor log", detail, FaultCode.HOOKS_NOT_LOADED.local_fix)
         if last.lower().startswith("loaded") and int(last.split()[1]):
             return ok("cursor log", f"Cursor loaded {last.split()[1]} {layout.scope} hook(s).")
-        return fail("cursor log", f'Cursor did not load our hooks: "{last}" in {log}.', RESTART)
+        return fail("cursor log", FaultCode.HOOKS_NOT_LOADED, f'Cursor did not load our hooks: "{last}" in {log}.')
     detail = f"No hook log under {home / USER_DATA[layout.os]} says whether Cursor loaded the file."
     return note("cursor log", detail, "Start Cursor as this user, then run `fleet doctor` again.")

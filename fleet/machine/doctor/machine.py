@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from fleet.agents.cursor.hooksfile import other_entries
 from fleet.errors import FleetError
+from fleet.formats.fault import FaultCode
 from fleet.formats.messages import Check
 from fleet.formats.release import Release
-from fleet.machine.doctor.check import fail, install_fix, note, ok, repair_fix
+from fleet.machine.doctor.check import fail, note, ok, repair_fix
 from fleet.machine.doctor.service import service_checks
 from fleet.machine.files import content_of
 from fleet.machine.installed import Installed, read_installed, read_release
@@ -26,11 +27,12 @@ def _hooks_file(layout: Layout, release: Release) -> Check:
     try:
         faults = [step.fault for step in hooks_steps(layout, entries)]
     except FleetError as error:
-        return fail("hooks.json", error.cause, error.fix.removesuffix(" Nothing was written."))
+        fix = error.fix.removesuffix(" Nothing was written.")
+        return fail("hooks.json", FaultCode.HOOKS_FILE_INVALID, error.cause, fix=fix)
     except OSError as error:
         faults = [f"{layout.hooks_file} cannot be read: {error.strerror}"]
     if faults:
-        return fail("hooks.json", f"{'; '.join(faults)}.", repair_fix(layout))
+        return fail("hooks.json", FaultCode.DRIFT, f"{'; '.join(faults)}.", layout)
     others = sum(map(len, other_entries(content_of(layout.hooks_file) or b"").values()))
     ours = sum(map(len, entries.values()))
     return ok("hooks.json", f"{layout.hooks_file} is valid, with {ours} entries of ours and {others} of others.")
@@ -42,7 +44,7 @@ def _files(layout: Layout, installed: Installed, release: Release) -> Check:
     except OSError as error:
         faults = [str(error)]
     if faults:
-        return fail("files", f"{'; '.join(faults)}.", repair_fix(layout))
+        return fail("files", FaultCode.DRIFT, f"{'; '.join(faults)}.", layout)
     return ok("files", f"Release {release.id} is intact, and owners and permissions are right.")
 
 
@@ -53,11 +55,11 @@ def _runtime(layout: Layout, installed: Installed) -> Check:
             [] if runtime_files.is_verified(layout, runtime) else runtime_files.runtime_steps(layout, runtime, runtime)
         )
         if faults := [step.fault for step in steps]:
-            return fail("runtime", f"{faults[0]}.", repair_fix(layout))
+            return fail("runtime", FaultCode.DRIFT, f"{faults[0]}.", layout)
     except runtime_files.RuntimeDamaged as damage:
-        return fail("runtime", f"{damage}.", install_fix(layout))
+        return fail("runtime", FaultCode.RUNTIME_DAMAGED, f"{damage}.", layout)
     except OSError as error:
-        return fail("runtime", f"{error}.", repair_fix(layout))
+        return fail("runtime", FaultCode.DRIFT, f"{error}.", layout)
     return ok("runtime", f"Every file of runtime {runtime.name} matches its hash.")
 
 
@@ -65,7 +67,7 @@ def _hook(layout: Layout, release: Release) -> Check:
     try:
         self_test(layout, release)
     except FleetError as error:
-        return fail("hook", error.cause, repair_fix(layout))
+        return fail("hook", FaultCode.HOOK, error.cause, layout)
     denies = ", and denies a force push" if denies_force_push(layout, release) else ""
     return ok("hook", f"The real command answers a plain user through the service{denies}.")
 
@@ -73,7 +75,9 @@ def _hook(layout: Layout, release: Release) -> Check:
 def _extras(layout: Layout) -> Iterator[Check]:
     if until := paused_until(layout):
         ends = time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(until))
-        yield note("pause", f"Rules are not enforced until {ends}.", "`fleet pause --resume` ends it now.")
+        yield Check(
+            "pause", "note", f"Rules are not enforced until {ends}.", FaultCode.PAUSED.local_fix, FaultCode.PAUSED
+        )
     state = platform_of(layout).command_state(layout)
     if state == "missing":
         yield note("command", "The fleet command is not on PATH.", repair_fix(layout))
@@ -86,8 +90,8 @@ def machine_checks(layout: Layout) -> list[Check]:
         installed, release = read_installed(layout), read_release(layout)
     except FleetError as error:
         if read_ledger(layout).release or layout.release_file.exists():
-            return [fail("files", error.cause, repair_fix(layout))]
-        return [fail("install", "fleet is not installed on this machine.", install_fix(layout))]
+            return [fail("files", FaultCode.DRIFT, error.cause, layout)]
+        return [fail("install", FaultCode.NOT_INSTALLED, "fleet is not installed on this machine.", layout)]
     # First, so that the service has a record to try the logger with.
     hook = _hook(layout, release)
     return [

@@ -11,10 +11,11 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from fleet.errors import FleetError
+from fleet.formats.fault import FaultCode
 from fleet.formats.install_paths import Scope
 from fleet.formats.messages import Check, Request
 from fleet.formats.release import Release
-from fleet.machine.doctor.check import fail, install_fix
+from fleet.machine.doctor.check import fail
 from fleet.machine.doctor.cursor import installed_version, log_check, version_check
 from fleet.machine.doctor.levels import Level, clash_checks, find_levels
 from fleet.machine.installed import release_in
@@ -69,9 +70,9 @@ def _install_checks(layout: Layout) -> list[Check]:
     try:
         answer = call_installer(layout, Request(action="status"), usable_runtime(layout))
     except FleetError as error:
-        return [fail("runtime", error.cause, install_fix(layout))]
+        return [fail("runtime", FaultCode.INSTALLER_FAILED, error.cause, layout)]
     if failure := answer.failure:
-        return [fail("install", failure.cause, failure.fix)]
+        return [fail("install", FaultCode.INSTALLER_FAILED, failure.cause, layout, fix=failure.fix)]
     return answer.checks
 
 
@@ -114,8 +115,7 @@ def examine(installs: list[Layout], folder: Path) -> Report:
             found = [replace(check, name=f"{layout.scope} {check.name}") for check in found]
         checks += found
     if not installs:
-        fix = "Run `fleet install --scope user`, or have an admin deploy to it."
-        checks.append(fail("install", "fleet is not installed on this machine.", fix))
+        checks.append(fail("install", FaultCode.NOT_INSTALLED, "fleet is not installed on this machine."))
     enterprise = next((layout for layout in installs if layout.scope == "enterprise"), layout_for())
     with _as_the_developer() as home:
         levels = find_levels(enterprise.hooks_file, home, folder)

@@ -4,9 +4,10 @@ import time
 from collections.abc import Iterator
 
 from fleet.formats.checkin import Health, Status
+from fleet.formats.fault import MACHINE_CODES, FaultCode
 from fleet.formats.messages import Check
 from fleet.formats.release import Release
-from fleet.machine.doctor.check import fail, install_fix, note, ok, repair_fix
+from fleet.machine.doctor.check import fail, local_fix, note, ok
 from fleet.machine.installed import Installed
 from fleet.machine.installer.credentials import LOGGER, SIGNING_KEY, why_credential
 from fleet.machine.installer.running import boot_warning, service_status
@@ -17,36 +18,31 @@ CLOCK_SKEW_LIMIT_S = 300
 # How long the service may take to find that the logger is gone, and that it is back.
 SHIPPING_S = 60
 RECOVERY_S = 3
-STATES = {
+SERVICE_STATES = {
     "missing": "The service is not installed.",
     "outdated": "The service's definition was changed, or it would not start at boot.",
     "stopped": "The service is stopped.",
     "running": "The service runs, but does not answer.",
 }
-# The problems that no other check here covers.
-PROBLEM_FIXES = {
-    "cursor-rejects": "Run `fleet validate` on hooks.json, and update Cursor.",
-    "unknown-shape": "Cursor has changed what it sends. Have an admin update fleet.",
-    "policy": "Have an admin run `fleet validate`, and deploy again.",
-    "webhook": "Check the webhook's address and token in fleet.yaml.",
-}
+# The service reports these too, but other checks look at them directly.
+CHECKED_ELSEWHERE = (FaultCode.DRIFT, FaultCode.KEYRING, FaultCode.SPOOL)
 
 
-def _problems(health: Health, code: str) -> str:
+def _causes(health: Health, code: str) -> str:
     return " ".join(problem.cause for problem in health.problems if problem.code == code)
 
 
 def _service(layout: Layout, installed: Installed, status: Status | None) -> Check:
     state = platform_of(layout).service_state(layout)
     if status is None:
-        return fail("service", f"{STATES[state]} Rules still hold, and events wait in the inbox.", repair_fix(layout))
+        detail = f"{SERVICE_STATES[state]} Rules still hold, and events wait in the inbox."
+        return fail("service", FaultCode.SERVICE, detail, layout)
     if state in ("missing", "outdated"):
-        return fail("service", STATES[state], repair_fix(layout))
+        return fail("service", FaultCode.SERVICE, SERVICE_STATES[state], layout)
     running = (status.health.release, status.health.runtime)
     if running != (installed.release, installed.runtime):
-        return fail(
-            "service", "It runs release {} on runtime {}, not what is installed.".format(*running), repair_fix(layout)
-        )
+        detail = "It runs release {} on runtime {}, not what is installed.".format(*running)
+        return fail("service", FaultCode.SERVICE, detail, layout)
     return ok("service", f"It runs and answers, as machine {installed.machine}.")
 
 
@@ -60,9 +56,10 @@ def _keyring(layout: Layout, release: Release, status: Status) -> Check:
     missing = [name for name in (SIGNING_KEY, *([LOGGER] if release.logger else []), *tokens) if name not in held]
     if not missing:
         return ok("keyring", f"The credential store is {store}. It holds: {', '.join(sorted(held))}.")
-    detail = f"The credential store ({store}) lacks: {', '.join(missing)}. {_problems(status.health, 'keyring')}"
-    fix = repair_fix(layout) if missing == [SIGNING_KEY] else install_fix(layout)
-    return fail("keyring", detail.strip(), f"Unlock your keyring. {fix}" if layout.scope == "user" else fix)
+    reported = _causes(status.health, FaultCode.KEYRING)
+    detail = f"The credential store ({store}) lacks: {', '.join(missing)}. {reported}"
+    code = FaultCode.SIGNING_KEY_MISSING if missing == [SIGNING_KEY] else FaultCode.KEYRING
+    return fail("keyring", code, detail.strip(), layout)
 
 
 def _logger(layout: Layout, installed: Installed, release: Release, status: Status) -> Check:
@@ -70,23 +67,31 @@ def _logger(layout: Layout, installed: Installed, release: Release, status: Stat
         return note("logger", "There is none, so the trail stays on this machine.")
     uri = release.logger.uri
     if need := why_credential(installed, release, set(status.secrets), status):
-        return fail("logger", f"{need}, so events wait in the spool.", install_fix(layout))
+        return fail("logger", FaultCode.LOGGER_CREDENTIAL, f"{need}, so events wait in the spool.", layout)
     if status.logger == "unknown":
-        return fail("logger", f"The service has not reached {uri} yet.", "Run `fleet doctor` again in a minute.")
+        return fail("logger", FaultCode.LOGGER_NOT_TRIED, f"The service has not reached {uri} yet.")
     if status.logger != "reachable":
-        return fail("logger", status.error, "Check the network, the VPN and the logger. Events wait in the spool.")
+        return fail("logger", FaultCode.LOGGER, status.error)
     if abs(skew := status.health.clock_skew_s) > CLOCK_SKEW_LIMIT_S:
-        return fail("logger", f"This machine's clock is {skew:+} s off the logger's.", "Turn on time synchronisation.")
+        return fail("logger", FaultCode.CLOCK_SKEW, f"This machine's clock is {skew:+} s off the logger's.")
     return ok("logger", f"{uri} takes this machine's records.")
 
 
 def _spool(health: Health) -> Check:
-    if problem := _problems(health, "spool"):
-        return fail("spool", problem, "Free some disk space, and let the machine reach the logger.")
+    if problem := _causes(health, FaultCode.SPOOL):
+        return fail("spool", FaultCode.SPOOL, problem)
     if health.dropped or health.rejected:
         detail = f"{health.dropped} event(s) were dropped and {health.rejected} refused by the logger."
         return note("spool", detail, "`fleet audit` on the workstation shows when.")
     return ok("spool", f"{health.backlog} record(s) wait in it.")
+
+
+def reported_checks(layout: Layout, health: Health) -> Iterator[Check]:
+    """A failed check for each other code that the service reports, in the catalog's order."""
+    for code in dict.fromkeys([*MACHINE_CODES, *(problem.code for problem in health.problems)]):
+        if code not in CHECKED_ELSEWHERE and (causes := _causes(health, code)):
+            # An unknown code comes from a service that is not the installed version, which a repair restarts.
+            yield Check(code, "fail", causes, local_fix(MACHINE_CODES.get(code, FaultCode.SERVICE), layout), code)
 
 
 def _status_after_shipping(layout: Layout) -> Status | None:
@@ -114,6 +119,4 @@ def service_checks(layout: Layout, installed: Installed, release: Release) -> It
     yield _keyring(layout, release, status)
     yield _logger(layout, installed, release, status)
     yield _spool(status.health)
-    for code, fix in PROBLEM_FIXES.items():
-        if problem := _problems(status.health, code):
-            yield fail(code, problem, fix)
+    yield from reported_checks(layout, status.health)

@@ -8,6 +8,7 @@ from fleet.errors import FleetError
 from fleet.formats.address import Credential, LoggerAddress
 from fleet.formats.checkin import Status
 from fleet.formats.codec import from_json, to_json
+from fleet.formats.fault import FaultCode
 from fleet.formats.release import Release
 from fleet.machine.files import content_of
 from fleet.machine.installed import Installed
@@ -44,7 +45,7 @@ def held_secrets(layout: Layout, status: Status | None) -> set[str]:
     """For a store that only the service can read."""
     held = set(status.secrets if status else ())
     # A store that cannot be read just now has lost nothing.
-    if status is None or any(problem.code == "keyring" for problem in status.health.problems):
+    if status is None or any(problem.code == FaultCode.KEYRING for problem in status.health.problems):
         held |= stored_digests(layout).keys()
     return held - {SIGNING_KEY} | secret_files(layout).names() if layout.scope == "user" else held
 

@@ -5,6 +5,7 @@ from typing import Any
 from fleet.errors import FleetError
 from fleet.formats.checkin import Problem
 from fleet.formats.codec import to_document
+from fleet.formats.fault import FaultCode
 from fleet.formats.release import Release
 from fleet.machine.files import content_of
 from fleet.machine.installed import release_in
@@ -28,7 +29,7 @@ def read_secrets(layout: Layout) -> dict[str, Any]:
         try:
             secrets |= platform_of(layout).load_secrets(layout, [name])
         except (FleetError, OSError) as error:
-            problems = [Problem(code="keyring", cause=str(error)[:MAX_TEXT])]
+            problems = [Problem(code=FaultCode.KEYRING, cause=str(error)[:MAX_TEXT])]
     return to_document({"secrets": secrets, "problems": problems})
 
 
@@ -44,10 +45,12 @@ def mend_drift(layout: Layout) -> dict[str, Any]:
         outcome = f"It could not be repaired. {failure}" if remaining else "It was repaired."
         tamper = f"{'; '.join(drift)[:MAX_TEXT].rstrip('.')}. {outcome}".strip()
         if remaining:
-            problems.append(Problem(code="drift", cause=f"{'; '.join(remaining)[:MAX_TEXT]}. {failure}".strip()))
+            problems.append(
+                Problem(code=FaultCode.DRIFT, cause=f"{'; '.join(remaining)[:MAX_TEXT]}. {failure}".strip())
+            )
     if (content := content_of(layout.hooks_file)) is not None and (found := faults(content)):
         cause = f"Cursor discards {layout.hooks_file}: {' '.join(found)[:MAX_TEXT]}"
-        problems.append(Problem(code="cursor-rejects", cause=cause))
+        problems.append(Problem(code=FaultCode.CURSOR_REJECTS, cause=cause))
     return to_document({"tamper": tamper, "problems": problems})
 
 

@@ -5,6 +5,7 @@ import time
 from fleet.agents.cursor.events import EVENTS
 from fleet.formats.checkin import Problem
 from fleet.formats.draft import Draft
+from fleet.formats.fault import FaultCode
 
 # One odd payload shows in health for this long.
 SHOWN_S = 24 * 3600
@@ -31,7 +32,7 @@ class Findings:
         problems = []
         if events := sorted(event for event, seen in list(self._unknown_shapes.items()) if seen > since):
             cause = f"Cursor sent payloads of a shape that we do not know, for {', '.join(events)}. They were allowed."
-            problems.append(Problem(code="unknown-shape", cause=cause))
+            problems.append(Problem(code=FaultCode.UNKNOWN_SHAPE, cause=cause))
         if self._fault[0] and self._fault[1] > since:
-            problems.append(Problem(code="policy", cause=self._fault[0]))
+            problems.append(Problem(code=FaultCode.POLICY, cause=self._fault[0]))
         return problems

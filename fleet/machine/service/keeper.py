@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, BinaryIO
 
+from fleet.formats.fault import FaultCode
 from fleet.machine.layout import Layout
 from fleet.machine.service.backoff import backoff_s
 from fleet.machine.service.collector import Collector, Tell
@@ -40,7 +41,7 @@ class Keeper:
         self._unmended = ""
 
     def read_secrets(self) -> None:
-        no_answer = [{"code": "keyring", "cause": "The keyring does not answer."}]
+        no_answer = [{"code": FaultCode.KEYRING, "cause": "The keyring does not answer."}]
         found = self._chore("secrets") or {"secrets": {}, "problems": no_answer}
         self._secrets |= found["secrets"]
         self._problems["secrets"] = found["problems"]
@@ -73,8 +74,11 @@ class Keeper:
             return bool(self._tampers)
         found = self._chore("drift")
         if found is None:
-            found = {"tamper": "", "problems": [{"code": "drift", "cause": "The check of our files cannot run."}]}
-        is_unmended = any(problem["code"] == "drift" for problem in found["problems"])
+            found = {
+                "tamper": "",
+                "problems": [{"code": FaultCode.DRIFT, "cause": "The check of our files cannot run."}],
+            }
+        is_unmended = any(problem["code"] == FaultCode.DRIFT for problem in found["problems"])
         self._checked_status = status
         self._next_full_check = time.monotonic() + min(FULL_CHECK_S, REPAIR_RETRY_S if is_unmended else FULL_CHECK_S)
         # Drift that cannot be mended is recorded once, not at each attempt.

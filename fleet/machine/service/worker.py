@@ -18,6 +18,7 @@ from fleet.formats.address import Credential
 from fleet.formats.checkin import Health, Problem, Status
 from fleet.formats.codec import from_document, from_json, to_document
 from fleet.formats.draft import Draft
+from fleet.formats.fault import FaultCode
 from fleet.formats.identity import load_signer
 from fleet.formats.messages import Failure
 from fleet.machine.hook.judge import call_of, caller_of, judge, load_rulebook
@@ -170,7 +171,7 @@ class Worker:
     def _status(self) -> Status:
         has_logger = bool(self._rulebook.release and self._rulebook.release.logger)
         health = self.health()
-        keyring = next((problem.cause for problem in health.problems if problem.code == "keyring"), "")
+        keyring = next((problem.cause for problem in health.problems if problem.code == FaultCode.KEYRING), "")
         return Status(
             health=health,
             logger=self._shipper.state if has_logger else "none",
@@ -245,14 +246,14 @@ class Worker:
 
     def _problems(self) -> list[Problem]:
         missing = [name for name in wanted_secrets(self._rulebook.release) if name not in self._secrets]
-        kept = [problem for problem in self._keepers_problems if missing or problem.code != "keyring"]
-        is_explained = any(problem.code == "keyring" for problem in kept)
+        kept = [problem for problem in self._keepers_problems if missing or problem.code != FaultCode.KEYRING]
+        is_explained = any(problem.code == FaultCode.KEYRING for problem in kept)
         absent = f"The keyring has no {', '.join(missing)}." if missing and not is_explained else ""
         own = [
-            Problem(code="policy", cause=self._rulebook.fault),
-            Problem(code="spool", cause=self._recorder.problem()),
-            Problem(code="keyring", cause=self._key_fault or absent),
-            *(Problem(code="webhook", cause=sender.problem) for sender in self._senders.values()),
+            Problem(code=FaultCode.POLICY, cause=self._rulebook.fault),
+            Problem(code=FaultCode.SPOOL, cause=self._recorder.problem()),
+            Problem(code=FaultCode.KEYRING, cause=self._key_fault or absent),
+            *(Problem(code=FaultCode.WEBHOOK, cause=sender.problem) for sender in self._senders.values()),
         ]
         return [problem for problem in [*kept, *own, *self._findings.problems()] if problem.cause]
 
