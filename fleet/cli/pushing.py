@@ -12,8 +12,8 @@ import typer
 from fleet.durations import parse_duration
 from fleet.errors import FleetError
 from fleet.rollout.ansible.command import Access
-from fleet.rollout.ansible.session import start_ansible
-from fleet.rollout.results import GOOD, HostResult, Report, State
+from fleet.rollout.ansible.transport import start_ansible
+from fleet.rollout.results import GOOD, HostOutcome, HostResult, Report
 from fleet.terminal.output import print_json, say
 from fleet.wording import plain
 
@@ -41,7 +41,7 @@ class Console:
     def _step(self, text: str) -> None:
         say(plain(text), bold=True, err=self.as_json)
 
-    def _word(self, state: State) -> str:
+    def _word(self, state: HostOutcome) -> str:
         return "would change" if self.check and state == "changed" else state
 
     def _result(self, result: HostResult) -> None:
@@ -68,7 +68,7 @@ class Console:
             say(f"Not tried: {some_of(untried)}")
         for profile, release in report.releases.items():
             say(f"Release {release} ({plain(profile)})")
-        totals = [f"{counts[state]} {self._word(state)}" for state in get_args(State) if counts[state]]
+        totals = [f"{counts[state]} {self._word(state)}" for state in get_args(HostOutcome) if counts[state]]
         say(f"{'Interrupted: ' * interrupted}{', '.join(totals) or 'Nothing to do'}.", bold=True)
         if report.halted:
             say(f"The rollout halted. {plain(report.halted)}", "red")
@@ -113,12 +113,12 @@ def pushing(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     try:
-        with start_ansible(access, config_file.absolute().parent if config_file else None) as session:
+        with start_ansible(access, config_file.absolute().parent if config_file else None) as ansible:
             # These are imported while Ansible starts.
             from fleet.config.load import load_config
 
             config = load_config(config_file)
-            session.load(inventory or config.inventory, limit, config.rollout.forks)
+            ansible.load(inventory or config.inventory, limit, config.rollout.forks)
 
             from fleet.cli.connect import logger_of
             from fleet.rollout.deploy import our_runtimes
@@ -127,7 +127,7 @@ def pushing(
             our_runtimes()  # Hashed now, and cached: what follows waits for Ansible.
             with logger_of(config) as db:
                 other = inventory is not None and Path(inventory).resolve() != Path(config.inventory).resolve()
-                yield Push(session, db, config, report, probe_timeout_s, other_inventory=other)
+                yield Push(ansible, db, config, report, probe_timeout_s, other_inventory=other)
     except KeyboardInterrupt:
         console.summarize(interrupted=True)
         raise typer.Exit(INTERRUPTED) from None

@@ -12,7 +12,7 @@ from fleet.formats.release import Release
 from fleet.rollout.deploy import TokensOf, compiled_goals, pending_hosts, stored_goals
 from fleet.rollout.push import Goal, Push
 from fleet.rollout.results import GOOD, HostResult
-from fleet.rollout.visit import CURRENT, Job, visit
+from fleet.rollout.transport import CURRENT, Job
 from fleet.store.desired import read_desired
 
 
@@ -45,7 +45,7 @@ def preview(push: Push, tokens_of: TokensOf, *, pending: bool, force: bool) -> d
         push.report.add(result)
 
     push.report.expect(hosts)
-    visit(push.session, {host: job(host) for host in hosts}, on_result=take)
+    push.transport.run({host: job(host) for host in hosts}, on_result=take)
     return differences
 
 

@@ -10,12 +10,9 @@ from fleet.errors import FleetError
 from fleet.formats.messages import Request
 from fleet.formats.release import Release
 from fleet.health.desired import DesiredState, choice_for
-from fleet.rollout.ansible.session import Session
-from fleet.rollout.inventory import hosts_of
-from fleet.rollout.live import STATUS
 from fleet.rollout.registry import Registry
 from fleet.rollout.results import GOOD, HostResult, Report
-from fleet.rollout.visit import REACH, Job, runtime_folders, visit
+from fleet.rollout.transport import REACH, STATUS, Job, Transport, runtime_folders
 from fleet.store.client.connection import Database
 from fleet.store.desired import Desired, Progress, read_progress, set_progress
 from fleet.trail.search import sound_ids
@@ -40,7 +37,7 @@ class Goal(NamedTuple):
 class Push:
     def __init__(
         self,
-        session: Session,
+        transport: Transport,
         db: Database,
         config: Config,
         report: Report,
@@ -48,14 +45,15 @@ class Push:
         *,
         other_inventory: bool = False,
     ) -> None:
-        self.session, self.db, self.config, self.report = session, db, config, report
+        self.transport, self.db, self.config, self.report = transport, db, config, report
         self.registry = Registry(db, config)
         self.progress = {entry.host: entry for entry in read_progress(db)}
-        self.hosts = {host.name: host for host in hosts_of(session)}
+        self.inventory = transport.inventory()
+        self.hosts = {host.name: host for host in self.inventory.hosts}
         if not self.hosts:
             raise FleetError("The inventory has no hosts.", "Add the machines to it.")
         # Whether hosts were left out on purpose. What is then chosen is chosen for these hosts alone.
-        self.is_partial = len(self.hosts) < len(session.inventory()[1]["all"]) or (
+        self.is_partial = len(self.hosts) < len(self.inventory.groups["all"]) or (
             other_inventory and any(self.registry.is_bound(host) for host in self.progress.keys() - self.hosts.keys())
         )
         self.goals: dict[str, Goal] = {}
@@ -107,13 +105,13 @@ class Push:
             if result.state not in GOOD:
                 self.report.add(result)
 
-        results = visit(self.session, dict.fromkeys(hosts, REACH), on_result=take)
+        results = self.transport.run(dict.fromkeys(hosts, REACH), on_result=take)
         return [host for host in hosts if results[host].state in GOOD]
 
     def send(self, jobs: Mapping[str, Job]) -> list[HostResult]:
         self._looked = time.monotonic()
         credential_for = self.registry.credential_for
-        visit(self.session, jobs, on_start=self.report.begin, on_result=self._take, credential_for=credential_for)
+        self.transport.run(jobs, on_start=self.report.begin, on_result=self._take, credential_for=credential_for)
         self.registry.drop_replaced()
         deadline, pause = time.monotonic() + self._probe_timeout_s, _POLL_S
         while self._look_for_probes() and time.monotonic() < deadline:
@@ -163,7 +161,7 @@ class Push:
 
     def _fail_unproven(self) -> None:
         """Ask each why, which also tells a host that has since fallen asleep."""
-        asked = visit(self.session, {result.host: STATUS for result in self._unproven.values()})
+        asked = self.transport.run({result.host: STATUS for result in self._unproven.values()})
         self._look_for_probes()
         for result in self._unproven.values():
             status = asked[result.host]

@@ -6,14 +6,15 @@ from typing import Literal, NamedTuple
 
 from fleet.formats.messages import Answer
 
-# undone: changed, then taken back by a halt. skipped: not tried. interrupted: cut off at work, by Ctrl-C.
-State = Literal["changed", "unchanged", "unreachable", "failed", "undone", "skipped", "interrupted"]
-GOOD: tuple[State, ...] = ("changed", "unchanged")
+# undone: changed, then reverted by a halt. skipped: not tried. interrupted: in progress at Ctrl-C.
+HostOutcome = Literal["changed", "unchanged", "unreachable", "failed", "undone", "skipped", "interrupted"]
+GOOD: tuple[HostOutcome, ...] = ("changed", "unchanged")
+NOT_INSTALLED = "Fleet is not installed."
 
 
 class HostResult(NamedTuple):
     host: str
-    state: State
+    state: HostOutcome
     reason: str = ""
     fix: str = ""
     # None where no installer ran.
@@ -25,9 +26,18 @@ class HostResult(NamedTuple):
         return self._replace(state="failed", reason=reason, fix=fix)
 
 
+def installer_result(host: str, answer: Answer) -> HostResult:
+    if failure := answer.failure:
+        return HostResult(host, "failed", failure.cause, failure.fix, answer)
+    if answer.changes and answer.machine and not answer.before:
+        facts = answer.machine
+        return HostResult(host, "changed", f"installed release {facts.release}, runtime {facts.runtime}", "", answer)
+    return HostResult(host, "changed" if answer.changes else "unchanged", ", ".join(answer.changes), "", answer)
+
+
 @dataclass
 class Report:
-    """Filled as the command goes, so that it is true whenever the command ends."""
+    """A command's results. It is updated as the command runs, so that it is accurate after an interrupt too."""
 
     on_step: Callable[[str], None] = lambda _: None
     on_result: Callable[[HostResult], None] = lambda _: None

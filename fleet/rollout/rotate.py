@@ -3,7 +3,7 @@
 from fleet.formats.messages import Request
 from fleet.rollout.push import Push
 from fleet.rollout.results import GOOD, HostResult
-from fleet.rollout.visit import CURRENT, Job
+from fleet.rollout.transport import CURRENT, Job
 from fleet.wording import counted
 
 ROTATE = Job(Request(action="repair"), [CURRENT], renew=True)

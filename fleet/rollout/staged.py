@@ -6,7 +6,7 @@ from collections.abc import Collection
 from fleet.formats.messages import Request
 from fleet.rollout.push import WAITING, Push
 from fleet.rollout.results import GOOD, HostResult
-from fleet.rollout.visit import CURRENT, Job, visit
+from fleet.rollout.transport import CURRENT, Job
 from fleet.rollout.waves import allowed_failures, plan_waves, small_wave
 from fleet.store.desired import read_desired
 from fleet.wording import counted
@@ -45,7 +45,7 @@ class StagedRollout:
         """Raises Halt, after any undo."""
         push = self._push
         waves = self._waves = plan_waves([push.hosts[host] for host in hosts], push.config.rollout.waves)
-        groups = push.session.inventory()[1]
+        groups = push.inventory.groups
         for name in push.config.rollout.waves:
             if isinstance(name, str) and not name.endswith("%") and not groups.get(name):
                 self._report.notes.append(f"The wave {name} is empty: the inventory has no host in such a group.")
@@ -155,8 +155,7 @@ class StagedRollout:
             else:
                 report.add(result.failed(f"It still runs the halted release. {undo.reason}", "Run `fleet rollback`."))
 
-        visit(
-            self._push.session,
+        self._push.transport.run(
             {host: Job(request, [CURRENT]) for host, request in self.switched.items()},
             on_result=take,
         )

@@ -4,7 +4,7 @@ from fleet.formats.messages import Request
 from fleet.rollout.deploy import our_runtimes
 from fleet.rollout.push import UNINSTALLED, Push
 from fleet.rollout.results import GOOD, HostResult
-from fleet.rollout.visit import CURRENT, Job, runtime_folders, visit
+from fleet.rollout.transport import CURRENT, Job, runtime_folders
 
 
 def uninstall(push: Push, *, force: bool = False, check: bool = False) -> None:
@@ -21,6 +21,6 @@ def uninstall(push: Push, *, force: bool = False, check: bool = False) -> None:
 
     report.expect(list(push.hosts))
     try:
-        visit(push.session, dict.fromkeys(push.hosts, job), on_start=report.begin, on_result=take)
+        push.transport.run(dict.fromkeys(push.hosts, job), on_start=report.begin, on_result=take)
     finally:
         push.save_progress(removed, state=UNINSTALLED)

@@ -29,7 +29,7 @@ class Fleet:
         self.host = host
 
     def _ask(self, question, **fields):
-        from fleet.rollout.ansible.line import ask
+        from fleet.rollout.ansible.channel import ask
 
         reply = ask(question, host=self.host, **fields) or {}
         if "refusal" in reply:

@@ -6,7 +6,7 @@ import sys
 
 from ansible.plugins.lookup import LookupBase
 
-from fleet.rollout.ansible.line import SOCKET_VARIABLE, ask
+from fleet.rollout.ansible.channel import SOCKET_VARIABLE, ask
 
 
 class LookupModule(LookupBase):

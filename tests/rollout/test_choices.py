@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from fleet.config.host import Host
 from fleet.config.load import load_config
 from fleet.errors import FleetError
 from fleet.health.survey import survey_fleet
@@ -12,6 +13,7 @@ from fleet.rollout import deploy
 from fleet.rollout.push import WAITING, Push
 from fleet.rollout.results import Report
 from fleet.rollout.rollback import choose_earlier
+from fleet.rollout.transport import Inventory
 from fleet.store.client.collections import PROGRESS
 from fleet.store.desired import GROUPS, Progress, halt, read_desired, set_progress
 from fleet.store.registry import bind
@@ -29,7 +31,10 @@ class Admin:
             bind(project.db, TrailMachine(project.db, name).facts(), name, [])
 
     def push(self, limit=""):
-        session = SimpleNamespace(inventory=lambda: (list(limit) or MEMBERS["all"], MEMBERS))
+        hosts = [
+            Host(name, [group for group in ("contractors", "ops") if name in MEMBERS[group]]) for name in limit or "abc"
+        ]
+        session = SimpleNamespace(inventory=lambda: Inventory(hosts, MEMBERS))
         return Push(session, self.project.db, load_config(self.project.folder / "fleet.yaml"), Report())
 
     def deploy(self, limit="", **keys):

@@ -7,9 +7,9 @@ from fleet.config.host import Host
 from fleet.errors import UsageError
 from fleet.rollout.ansible import command
 from fleet.rollout.ansible.command import Access
-from fleet.rollout.ansible.session import start_ansible
+from fleet.rollout.ansible.transport import start_ansible
 from fleet.rollout.inventory import load_hosts
-from fleet.rollout.visit import REACH, visit
+from fleet.rollout.transport import REACH
 
 
 def test_a_folder_of_ini_yaml_and_a_script_with_a_limit(tmp_path, monkeypatch):
@@ -53,16 +53,16 @@ def test_a_long_rollout_starts_ansible_again_and_asks_for_a_password_once(tmp_pa
     (tmp_path / "hosts").write_text(hosts)
     prompts = []
     access = Access(ask_password=lambda prompt: prompts.append(prompt) or "unused")
-    with start_ansible(access, tmp_path) as session:
-        session.load(str(tmp_path / "hosts"))
+    with start_ansible(access, tmp_path) as ansible:
+        ansible.load(str(tmp_path / "hosts"))
         for _ in range(3):
-            results = visit(session, {"h1": REACH, "h2": REACH})
+            results = ansible.run({"h1": REACH, "h2": REACH})
             assert results["h1"].target
             assert results["h2"].state == "failed"
             assert "undefined_name" in results["h2"].reason
         # Inventory plugins and lookups still get the admin's environment.
-        assert "PLANTED" in visit(session, {"h3": REACH})["h3"].reason
-        artifacts = [path.read_text() for path in session._scratch.rglob("*") if path.is_file()]
+        assert "PLANTED" in ansible.run({"h3": REACH})["h3"].reason
+        artifacts = [path.read_text() for path in ansible._process._scratch.rglob("*") if path.is_file()]
     assert prompts == ["BECOME password: "]
     assert any("ansible.child" in text for text in artifacts)
     assert not any("planted" in text for text in artifacts)

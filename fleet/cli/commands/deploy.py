@@ -49,7 +49,7 @@ def run(
         )
     if export:
         from fleet.config.load import load_config
-        from fleet.rollout.export import export_playbooks
+        from fleet.rollout.ansible.export import export_playbooks
 
         releases = export_playbooks(load_config(config_file), inventory, limit, access, export, target)
         if as_json:

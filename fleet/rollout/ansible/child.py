@@ -7,15 +7,15 @@ import sys
 import sysconfig
 from typing import Any
 
-from fleet.rollout.ansible.line import ask
+from fleet.rollout.ansible.channel import ask
 
 
 def _ask_password(prompt: str = "", stream: object = None) -> str:
     return str(ask("password", prompt=prompt))
 
 
-def _spare_needless_copies() -> None:
-    """To guard its cache Ansible copies all that it reads, even a large inventory that it does not cache."""
+def _skip_inventory_copy() -> None:
+    """Stop Ansible from deep-copying files that it does not cache, which is slow for a large inventory."""
     from ansible.parsing.dataloader import DataLoader
 
     load = DataLoader.load_from_file
@@ -28,17 +28,17 @@ def _spare_needless_copies() -> None:
 
 def main() -> None:
     os.environ.update(ask("started", pid=os.getpid()))
-    # Ansible has no terminal here, so fleet asks whatever a flag or ansible.cfg makes it ask.
+    # Ansible has no terminal here, so its password prompts are passed to fleet.
     getpass.getpass = _ask_password
     # Ansible finds its SSH password helper beside its own program.
     sys.argv[0] = os.path.join(sysconfig.get_path("scripts"), "ansible-playbook")
-    # A collection in a forked worker would copy every page of this process.
+    # A garbage collection in a forked worker would copy every page of this process.
     os.register_at_fork(after_in_child=gc.disable)
-    # Until the inventory is loaded, which makes no garbage. The lookup fleet_round turns it on again.
+    # Loading the inventory makes no garbage. The lookup fleet_round turns collection on again.
     gc.disable()
     from ansible.cli.playbook import main as ansible_playbook
 
-    _spare_needless_copies()
+    _skip_inventory_copy()
     # Fleet has been reading its configuration meanwhile.
     if arguments := ask("arguments"):
         ansible_playbook([sys.argv[0], *arguments])

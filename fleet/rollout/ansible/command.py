@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 from fleet.errors import UsageError
 from fleet.resources import PLAYBOOKS
-from fleet.rollout.ansible.line import SOCKET_VARIABLE
+from fleet.rollout.ansible.channel import SOCKET_VARIABLE
 
 COMMAND = [sys.executable, "-P", "-m", "fleet.rollout.ansible.child"]
 PLAYBOOK = str(PLAYBOOKS / "round.yml")
 # One start of Ansible serves this many rounds. A longer rollout starts it again.
 ROUNDS_PER_START = 100
-# By the dynamic loader, the C library or Python, and so too late to set once Python runs.
+# The dynamic loader, the C library or Python reads these, so they cannot be set once Python runs.
 _READ_AT_STARTUP = re.compile(rf"(?:LD_|DYLD_|OBJC_|LC_|PYTHON)\w*|LANG|LOCPATH|TZ|HOME|PATH|{SOCKET_VARIABLE}")
 _SECRET_VARIABLES = ("FLEET_LOGGER_", "FLEET_SHARED_", "FLEET_TOKEN_")
 
@@ -44,17 +44,17 @@ def ansible_arguments(inventory: str, limit: str | None, forks: int, access: Acc
 
 
 def working_folder(project: Path | None) -> Path:
-    """Ansible reads the ansible.cfg of its working folder: ours if it has one, else that of fleet.yaml."""
+    """Where Ansible runs and reads ansible.cfg: the current folder if it has one, else the folder of fleet.yaml."""
     return (
         project if project and not Path("ansible.cfg").exists() and (project / "ansible.cfg").exists() else Path.cwd()
     )
 
 
 def ansible_environment(prepared: dict[str, str]) -> dict[str, str]:
-    """`prepared` is ansible-runner's: our environment, with its callback added and host key checking turned off."""
+    """Ansible's environment. ansible-runner `prepared` ours, adding its callback and turning host key checks off."""
     environment = {name: value for name, value in prepared.items() if not name.startswith(_SECRET_VARIABLES)}
     environment |= {
-        # Hosts are handed a credential, so a habit in ansible.cfg does not turn this off.
+        # Hosts are handed a credential, so ansible.cfg may not turn this off.
         "ANSIBLE_HOST_KEY_CHECKING": os.environ.get("ANSIBLE_HOST_KEY_CHECKING", "True"),
         # It would leave each Windows host's request, credential included, in a file there.
         "ANSIBLE_KEEP_REMOTE_FILES": "False",

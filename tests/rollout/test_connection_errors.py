@@ -1,6 +1,6 @@
 import pytest
 
-from fleet.rollout.ansible.faults import connection_result
+from fleet.rollout.ansible.connection_errors import connection_result
 
 SSH = 'Data could not be sent to remote host "h". Make sure this host can be reached over ssh: '
 

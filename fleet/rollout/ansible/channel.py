@@ -9,7 +9,7 @@ SOCKET_VARIABLE = "FLEET_ANSIBLE_SOCKET"
 
 
 def ask(question: str, **fields: object) -> Any:
-    with socket.socket(socket.AF_UNIX) as line:
-        line.connect(os.environ[SOCKET_VARIABLE])
-        line.sendall(json.dumps({"question": question, **fields}).encode() + b"\n")
-        return json.loads(line.makefile("rb").readline())
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(os.environ[SOCKET_VARIABLE])
+        connection.sendall(json.dumps({"question": question, **fields}).encode() + b"\n")
+        return json.loads(connection.makefile("rb").readline())

@@ -1,4 +1,4 @@
-"""Telling a sleeping host from one that turns us away, by what SSH, sudo and Ansible print."""
+"""Telling an unreachable host from one that refuses the login, by what SSH, sudo and Ansible print."""
 
 import re
 
@@ -35,7 +35,7 @@ _REFUSALS = {
         "Set ansible_shell_type to its SSH shell in the inventory: powershell or cmd.",
     ),
 }
-_ASLEEP = re.compile(
+_UNREACHABLE = re.compile(
     r"timed out|Timeout \(|Connection (refused|reset|closed|aborted|to \S+ closed)|No route to host"
     r"|(Network|Host) is (unreachable|down)|Could not resolve|not responding|Broken pipe|closed by remote host"
     r"|Max retries exceeded|Data could not be sent",
@@ -48,18 +48,18 @@ _PREAMBLE = re.compile(
 _LONGEST_REASON = 600
 
 
-def last_words(printed: str, lines: int = 5) -> str:
-    """One line, without SSH's debug output."""
-    said = [line.strip() for line in _PREAMBLE.sub("", printed).splitlines() if line.strip() and not _NOISE.match(line)]
-    return " ".join(said[-lines:])[-_LONGEST_REASON:]
+def last_lines(printed: str, lines: int = 5) -> str:
+    """The end of the output as one line, without SSH's debug messages."""
+    kept = [line.strip() for line in _PREAMBLE.sub("", printed).splitlines() if line.strip() and not _NOISE.match(line)]
+    return " ".join(kept[-lines:])[-_LONGEST_REASON:]
 
 
 def connection_result(host: str, printed: str, *, disconnected: bool) -> HostResult:
     for pattern, (cause, fix) in _REFUSALS.items():
         if re.search(pattern, printed):
             return HostResult(host, "failed", cause, fix)
-    said = last_words(printed)
-    # SSH fails alike on a bad option or key file, which no later attempt mends. Cut off, it may say nothing.
-    if disconnected and (not said or _ASLEEP.search(said)):
-        return HostResult(host, "unreachable", said or "The connection was lost.")
-    return HostResult(host, "failed", said)
+    message = last_lines(printed)
+    # SSH exits the same way on a bad option or key file, which a retry cannot fix. A lost connection may print nothing.
+    if disconnected and (not message or _UNREACHABLE.search(message)):
+        return HostResult(host, "unreachable", message or "The connection was lost.")
+    return HostResult(host, "failed", message)

@@ -10,16 +10,15 @@ import os
 import queue
 import signal
 import socket
-import sys
-import tempfile
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
 from fleet.errors import FleetError, UsageError
+from fleet.rollout.ansible.channel import SOCKET_VARIABLE
 from fleet.rollout.ansible.command import (
     COMMAND,
     PLAYBOOK,
@@ -27,15 +26,13 @@ from fleet.rollout.ansible.command import (
     ansible_arguments,
     ansible_environment,
     startup_variables,
-    working_folder,
 )
-from fleet.rollout.ansible.line import SOCKET_VARIABLE
 
 Message = dict[str, Any]
 _STOP_TIMEOUT_S = 10
 
 
-class Session:
+class AnsibleProcess:
     def __init__(self, folder: Path, scratch: Path, access: Access) -> None:
         self._folder, self._scratch, self._access = folder, scratch, access
         self._messages: queue.SimpleQueue[tuple[Message, socket.socket | None]] = queue.SimpleQueue()
@@ -52,7 +49,7 @@ class Session:
         self._start()
 
     def load(self, inventory: str, limit: str | None = None, forks: int = 1) -> None:
-        """Call it once, as early as may be. It does not wait."""
+        """Give Ansible its command line, which it waits for after starting."""
         self._arguments.set_result(ansible_arguments(inventory, limit, forks, self._access))
 
     def inventory(self) -> tuple[list[str], dict[str, list[str]]]:
@@ -62,7 +59,7 @@ class Session:
         return self._inventory["hosts"], self._inventory["groups"]
 
     def run_round(self, hosts: list[str], answer: Callable[[Message], object]) -> None:
-        """Run the task on `hosts`. `answer` gets the action plugin's questions, and a `lost` for Ansible's failures."""
+        """Run the task on `hosts`. `answer` gets the action plugin's questions, and Ansible's own failures."""
         if hosts:
             _reply(self._await_round(), hosts)
             self._waiting = None
@@ -70,7 +67,7 @@ class Session:
                 pass
 
     def stop(self) -> None:
-        """End Ansible. Its workers lead sessions of their own, and only Ansible can pass a signal on to them."""
+        """End Ansible. Its workers are in process groups of their own, so only Ansible can pass a signal on to them."""
         if self._waiting:
             _reply(self._waiting, None)
         elif self._pid and self._runner.is_alive():
@@ -86,7 +83,7 @@ class Session:
         if not self._arguments.done():
             self._arguments.set_result(None)
         self.stop()
-        # Whoever still asks finds the line dead, and gives up.
+        # Wake the listener so that it closes the socket. A worker that still asks then gets an error, and exits.
         with socket.socket(socket.AF_UNIX) as wake:
             wake.connect_ex(self._listener.getsockname())
         while not self._messages.empty():
@@ -108,7 +105,7 @@ class Session:
         config.prepare()
         self._environment = ansible_environment(config.env)
         config.command, config.cwd, config.env = list(COMMAND), str(self._folder), startup_variables(self._environment)
-        runner = ansible_runner.Runner(config, event_handler=self._take_event)
+        runner = ansible_runner.Runner(config, event_handler=self._queue_event)
         self._runner = threading.Thread(target=self._run_ansible, args=[runner], daemon=True)
         self._runner.start()
 
@@ -116,11 +113,11 @@ class Session:
         status = None
         try:
             _, status = runner.run()
-        except Exception as error:  # The caller's thread would wait for ever.
+        except Exception as error:  # Otherwise the caller's thread would wait for ever.
             self._output.append(f"[ERROR]: {error}")
         self._messages.put(({"question": "exited", "status": status}, None))
 
-    def _take_event(self, event: Message) -> bool:
+    def _queue_event(self, event: Message) -> bool:
         self._messages.put(({"question": "event", **event}, None))
         return False  # Keep no artifact.
 
@@ -149,11 +146,11 @@ class Session:
         return self._waiting
 
     def _serve(self, answer: Callable[[Message], object]) -> str:
-        """Handle the next message, and say what it was."""
+        """Handle the next message, and return its kind."""
         message, connection = self._messages.get()
         question: str = message["question"]
         if connection is None:
-            return self._note_exit(message) if question == "exited" else self._note_event(message, answer)
+            return self._handle_exit(message) if question == "exited" else self._handle_event(message, answer)
         if question == "round":
             self._waiting = connection
             self._inventory = self._inventory or message
@@ -167,7 +164,7 @@ class Session:
                 _reply(connection, answer(message))
         return question
 
-    def _note_event(self, event: Message, answer: Callable[[Message], object]) -> str:
+    def _handle_event(self, event: Message, answer: Callable[[Message], object]) -> str:
         if text := event.get("stdout", "").replace("\r", "").strip("\n"):
             self._output.extend(text.split("\n"))
             if self._access.echo:
@@ -175,20 +172,20 @@ class Session:
         kind: str = event["event"]
         if kind in ("runner_on_failed", "runner_on_unreachable"):
             details = event["event_data"]
-            answer({"question": "lost", "host": details["host"], "error": str(details["res"].get("msg", text))})
+            answer({"question": "outcome", "host": details["host"], "error": str(details["res"].get("msg", text))})
         return kind
 
-    def _note_exit(self, message: Message) -> str:
+    def _handle_exit(self, message: Message) -> str:
         self._pid = 0
         if message["status"] == 0 and self._inventory:
             return "exited"
         lines = [line for line in self._output if line.strip()]
         first = next((n for n, line in enumerate(lines) if line.startswith(("[ERROR]", "[WARNING]", "ERROR"))), 0)
-        said = "\n".join(lines[first:]) or f"It ended with status {message['status']}."
+        output = "\n".join(lines[first:]) or f"It ended with status {message['status']}."
         if self._inventory:
-            raise FleetError(f"Ansible stopped early:\n{said}", "Run the command again with -vvv.")
+            raise FleetError(f"Ansible stopped early:\n{output}", "Run the command again with -vvv.")
         raise UsageError(
-            f"Ansible could not load the inventory's hosts:\n{said}",
+            f"Ansible could not load the inventory's hosts:\n{output}",
             "Check the inventory, --limit and the Vault password; `ansible-inventory --graph` shows what Ansible sees.",
         )
 
@@ -197,19 +194,3 @@ def _reply(connection: socket.socket, value: object) -> None:
     # A worker that was stopped no longer listens.
     with connection, contextlib.suppress(OSError):
         connection.sendall(json.dumps(value).encode() + b"\n")
-
-
-@contextlib.contextmanager
-def start_ansible(access: Access | None = None, project: Path | None = None) -> Iterator[Session]:
-    """Ansible starts up while the caller does other work. `project` is the folder of fleet.yaml."""
-    if sys.platform == "win32":
-        raise UsageError("This command needs Ansible, which does not run on Windows.", "Run it in WSL.")
-    # A socket's path must be short, which a TMPDIR need not be.
-    with tempfile.TemporaryDirectory(prefix="fleet-", dir="/tmp", ignore_cleanup_errors=True) as scratch:
-        session = Session(working_folder(project), Path(scratch), access or Access())
-        finished = False
-        try:
-            yield session
-            finished = True
-        finally:
-            session.close(finished=finished)
