@@ -9,6 +9,9 @@ from msgspec import UNSET
 
 from fleet.formats.record import moment_of
 from fleet.terminal.output import print_table
+from fleet.trail.export.csv import csv_header, csv_rows
+from fleet.trail.export.jsonl import json_lines
+from fleet.trail.export.otlp import otlp_requests
 from fleet.trail.timeline import subject_of
 from fleet.trail.trust import PASSING, Entry
 
@@ -41,15 +44,11 @@ def marked(trust: str, text: str) -> str:
 def printer(style: Format) -> Sink:
     if style is Format.table:
         return _table_printer()
-    from fleet.trail import export
-
     if style is Format.jsonl:
-        return lambda entries: _write(export.json_lines(entries))
+        return lambda entries: _write(json_lines(entries))
     if style is Format.csv:
-        _write(export.csv_header())
-        return lambda entries: _write(export.csv_rows(entries))
-    from fleet.trail.otlp import otlp_requests
-
+        _write(csv_header())
+        return lambda entries: _write(csv_rows(entries))
     return lambda entries: _write(b"".join(otlp_requests(entries)))
 
 

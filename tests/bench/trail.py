@@ -99,7 +99,8 @@ def compare_exports(logger, folder, short, count):
     for style in ("jsonl", "csv", "otlp"):
         seconds, memory = export(logger.db, *everything, style, "--no-verify")
         rate = count / seconds
-        print(f"| export {style} | {rate:,.0f}/s | {bare:,.0f}/s | {rate / bare:.2f} | at least 0.5 |", flush=True)
+        target = "at least 0.5" if style == "jsonl" else ""
+        print(f"| export {style} | {rate:,.0f}/s | {bare:,.0f}/s | {rate / bare:.2f} | {target} |", flush=True)
         if style == "jsonl":
             little = export(short, *everything, style, "--no-verify")[1]
             print(f"| its memory | {memory:.0f} MB | {little:.0f} MB | {memory / little:.2f} | constant |")

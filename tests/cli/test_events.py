@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from fleet.cli.trail_options import parse_moment
 from fleet.errors import UsageError
 from fleet.store.client.ingest import deliver
-from fleet.trail.export import CSV_COLUMNS, csv_rows
+from fleet.trail.export.csv import CSV_COLUMNS, csv_header, csv_rows
 from fleet.trail.trust import StoredRecord
 from tests.support.junk import insert_junk
 from tests.support.programs import run_fleet_here
@@ -89,6 +89,13 @@ def test_csv_keeps_its_shape_and_holds_no_formula(texts):
     assert not any(cell.lstrip().startswith(tuple("=+-@＝")) or cell.startswith("\t") for cell in row)
     if texts[1].isprintable():
         assert row[CSV_COLUMNS.index("path")] in (texts[1], "'" + texts[1])
+
+
+def test_csv_is_quoted_throughout_and_ends_its_lines_with_crlf():
+    assert csv_header().startswith(b'\xef\xbb\xbf"time","trust",') and csv_header().endswith(b'"\r\n')
+    row = csv_rows([sound_entry({"command": '=a"b\r\n', "exit_code": -1, "rules": ["r"]})])
+    assert row.startswith(b'"1970-01-01T00:00:00Z","sound","","u",') and row.endswith(b'"\r\n')
+    assert b""","'=a""b\\u000d\n",""" in row and b',"-1","","","[""r""]",' in row
 
 
 def test_csv_has_a_column_for_every_field():

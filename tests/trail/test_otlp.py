@@ -1,17 +1,23 @@
 """Against OpenTelemetry's own protobuf definitions, and an HTTP server that stands in for a collector."""
 
 import gzip
+import ssl
 import threading
+from base64 import b64encode
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
+import trustme
 from google.protobuf import json_format
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.logs.v1.logs_pb2 import SEVERITY_NUMBER_ERROR, SEVERITY_NUMBER_WARN
 
 from fleet.errors import FleetError, UsageError
 from fleet.store.client.ingest import deliver
-from fleet.trail import otlp
+from fleet.trail.export import otlp
+from fleet.trail.export.collector import MAX_ANSWER_BYTES, collector_at, send
 from fleet.trail.filters import Filter
 from fleet.trail.search import stream_events
 from tests.support.junk import insert_junk
@@ -34,22 +40,61 @@ class Collector(BaseHTTPRequestHandler):
         status, answer = self.server.answers.pop(0) if self.server.answers else (200, b"{}")
         self.server.seen.append((self.path, self.headers["Authorization"], body))
         self.send_response(status)
-        self.send_header("Retry-After", "0")
+        self.send_header("Retry-After", self.server.retry_after)
         self.send_header("Location", "/elsewhere")
         self.end_headers()
-        self.wfile.write(answer)
+        with suppress(OSError):
+            self.wfile.write(answer)
+            while self.server.never_ends:
+                self.wfile.write(b" " * MAX_ANSWER_BYTES)
+
+    def do_CONNECT(self):
+        """As a proxy that lets nothing through."""
+        self.server.seen.append((self.path, self.headers["Proxy-Authorization"], self.headers["Authorization"]))
+        self.send_error(403)
 
     def log_message(self, *_):
         pass
 
 
+@contextmanager
+def serving(authority=None):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Collector) as server:
+        server.answers, server.seen, server.retry_after, server.never_ends = [], [], "0", False
+        server.address = f"127.0.0.1:{server.server_port}"
+        server.url = f"{'https' if authority else 'http'}://{server.address}"
+        if authority:
+            context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+            authority.issue_cert("127.0.0.1").configure_cert(context)
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
 @pytest.fixture
 def collector():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Collector) as server:
-        server.answers, server.seen, server.url = [], [], f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+    with serving() as server:
         yield server
-        server.shutdown()
+
+
+@pytest.fixture
+def tls_collector(tmp_path, monkeypatch):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_CERTIFICATE", str(tmp_path / "ca.pem"))
+    with serving(authority) as server:
+        yield server
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    """The seconds between attempts, which nobody waits for."""
+    asked = []
+    monkeypatch.setattr("fleet.trail.export.collector.time", SimpleNamespace(sleep=asked.append))
+    return asked
 
 
 def test_a_record_becomes_a_valid_log_record(logger_db):
@@ -66,7 +111,7 @@ def test_a_record_becomes_a_valid_log_record(logger_db):
     assert attributes["fleet.tokens"].kvlist_value.values[0].value.int_value == 2**40
 
 
-def test_no_name_or_text_is_taken_for_a_part_of_the_template():
+def test_names_and_text_are_kept_as_they_are():
     text = '%b %d ATTRIBUTES",\n  "'
     record = {"_id": "1", "event": "stop", "time": 1, "text": text, "rules": [text, text], text: text}
     (log,) = logs_in(*otlp.otlp_requests([sound_entry(record, text)]))
@@ -112,17 +157,59 @@ def test_what_the_collector_did_not_take_is_sent_by_the_next_run(logger_db, logg
     ] * 3
 
 
-@pytest.mark.parametrize("answer", [(302, b""), (200, b"<html>Sign in</html>")])
+@pytest.mark.parametrize("answer", [(302, b""), (307, b""), (413, b""), (200, b"<html>Sign in</html>")])
 def test_a_redirect_or_a_login_page_is_no_delivery(collector, answer):
     collector.answers.append(answer)
     with pytest.raises(FleetError):
-        otlp.send(otlp.collector_at(collector.url), b"{}")
+        send(collector_at(collector.url), b"{}")
     assert len(collector.seen) == 1
+
+
+@pytest.mark.parametrize(("retry_after", "expected"), [("7", [7] * 4), ("9999", [300] * 4), ("soon", [1, 2, 4, 8])])
+def test_a_busy_collector_is_tried_five_times(collector, pauses, retry_after, expected):
+    collector.retry_after = retry_after
+    collector.answers += [(status, b"") for status in (429, 502, 503, 504, 503)]
+    with pytest.raises(FleetError, match="answered 503"):
+        send(collector_at(collector.url), b"{}")
+    assert (len(collector.seen), pauses) == (5, expected)
+
+
+def test_an_endless_answer_is_not_read_to_its_end(collector):
+    collector.never_ends = True
+    collector.answers.append((503, b""))
+    assert (send(collector_at(collector.url), b"{}"), len(collector.seen)) == ("", 2)
+
+
+def test_a_private_authority_is_trusted_only_when_it_is_named(tls_collector, pauses, monkeypatch):
+    assert send(collector_at(tls_collector.url), b"{}") == ""
+    monkeypatch.delenv("OTEL_EXPORTER_OTLP_CERTIFICATE")
+    with pytest.raises(FleetError, match="CERTIFICATE_VERIFY_FAILED"):
+        send(collector_at(tls_collector.url), b"{}")
+    assert len(tls_collector.seen) == 1
+
+
+@pytest.mark.parametrize("scheme", ["http://", ""])
+def test_the_environments_proxy_is_used_except_on_loopback(tls_collector, collector, pauses, monkeypatch, scheme):
+    proxy = collector
+    monkeypatch.setenv("https_proxy", f"{scheme}ann:p%40ss@{proxy.address}/")
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "Authorization=secret")
+    send(collector_at(tls_collector.url), b"{}")
+    assert (len(tls_collector.seen), proxy.seen) == (1, [])
+
+    monkeypatch.setattr("fleet.trail.export.collector.is_loopback", lambda host: False)
+    with pytest.raises(FleetError, match="403"):
+        send(collector_at(tls_collector.url), b"{}")
+    assert proxy.seen == [(tls_collector.address, "Basic " + b64encode(b"ann:p@ss").decode(), None)] * 5
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    send(collector_at(tls_collector.url), b"{}")
+    assert (len(tls_collector.seen), len(proxy.seen)) == (2, 5)
 
 
 def test_a_partial_success_is_told(collector):
     collector.answers.append((200, b'{"partialSuccess": {"rejectedLogRecords": "2", "errorMessage": "too old"}}'))
-    assert otlp.send(otlp.collector_at(collector.url), b"{}") == "The collector rejected 2 of the records: too old"
+    assert send(collector_at(collector.url), b"{}") == "The collector rejected 2 of the records: too old"
 
 
 @pytest.mark.parametrize(
@@ -130,4 +217,4 @@ def test_a_partial_success_is_told(collector):
 )
 def test_an_unsafe_url_is_refused_before_anything_is_sent(url):
     with pytest.raises(UsageError):
-        otlp.collector_at(url)
+        collector_at(url)

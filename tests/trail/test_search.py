@@ -9,9 +9,9 @@ from bson.errors import InvalidBSON
 from fleet.errors import UsageError
 from fleet.formats.record import seal_fields, unseal
 from fleet.store.client.ingest import deliver
-from fleet.trail.export import json_lines
+from fleet.trail.export.jsonl import json_lines
+from fleet.trail.export.otlp import otlp_requests
 from fleet.trail.filters import Filter, matches
-from fleet.trail.otlp import otlp_requests
 from fleet.trail.search import find_events, sound_ids, stream_events
 from fleet.trail.sessions import active_sessions, list_sessions, read_timeline
 from fleet.trail.stats import gather_stats

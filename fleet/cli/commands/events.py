@@ -108,7 +108,8 @@ class _Output:
         self._failing += sum(entry.trust not in PASSING for entry in entries)
 
     def _sender(self, url: str) -> Sink:
-        from fleet.trail.otlp import collector_at, otlp_requests, send
+        from fleet.trail.export.collector import collector_at, send
+        from fleet.trail.export.otlp import otlp_requests
 
         collector = collector_at(url)
 

@@ -1,0 +1,133 @@
+"""Sending OTLP requests to an OpenTelemetry collector over HTTP."""
+
+import gzip
+import os
+import ssl
+import time
+from typing import NamedTuple
+from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import certifi
+import orjson
+import urllib3
+
+from fleet.errors import FleetError, UsageError
+from fleet.formats.uri import is_loopback
+
+RETRY_PAUSES_S = (1, 2, 4, 8)
+MAX_RETRY_AFTER_S = 300
+TIMEOUT_S = 60
+MAX_ANSWER_BYTES = 2**16
+# The statuses after which OTLP lets a client try again.
+_RETRYABLE = (429, 502, 503, 504)
+
+
+class Collector(NamedTuple):
+    url: str
+    headers: urllib3.HTTPHeaderDict
+    pool: urllib3.PoolManager
+
+
+def collector_at(url: str) -> Collector:
+    """Its token and its CA come from OpenTelemetry's usual variables, so that no secret is on a command line."""
+    parts = _safe_url(url)
+    return Collector(
+        url if parts.path.strip("/") else parts._replace(path="/v1/logs").geturl(), _headers(), _pool(parts)
+    )
+
+
+def send(collector: Collector, request: bytes) -> str:
+    """Deliver one request, or raise. Returns a warning if the collector rejected some of its records for good."""
+    body = gzip.compress(request, compresslevel=1)
+    # Not urllib3's Retry, which reads a refusal's body without a limit and fails on a malformed Retry-After.
+    for pause_s in (*RETRY_PAUSES_S, None):
+        try:
+            with _post(collector, body) as response:
+                if 200 <= response.status < 300:
+                    return _rejection_in(response.read(MAX_ANSWER_BYTES))
+            cause, retry_after = f"it answered {response.status}", response.headers.get("Retry-After", "")
+            if response.status not in _RETRYABLE:
+                break
+        except urllib3.exceptions.HTTPError as error:
+            cause, retry_after = str(error.__cause__ or error), ""
+        if pause_s is not None:
+            time.sleep(min(int(retry_after), MAX_RETRY_AFTER_S) if retry_after.isdecimal() else pause_s)
+    raise FleetError(
+        f"The collector did not take the records: {cause}.",
+        "Check its URL and OTEL_EXPORTER_OTLP_HEADERS. With --position, the next run sends them again.",
+    )
+
+
+def _post(collector: Collector, body: bytes) -> urllib3.BaseHTTPResponse:
+    return collector.pool.request(
+        "POST",
+        collector.url,
+        body=body,
+        headers=collector.headers,
+        timeout=TIMEOUT_S,
+        retries=False,
+        # A redirect could pass the token on, or turn the POST into a GET whose success would lose the records.
+        redirect=False,
+        preload_content=False,
+        decode_content=False,
+    )
+
+
+def _rejection_in(answer: bytes) -> str:
+    try:
+        partial = orjson.loads(answer.strip() or b"{}").get("partialSuccess") or {}
+        rejected = int(partial.get("rejectedLogRecords", 0))
+    except (ValueError, TypeError, AttributeError):
+        # A login page also answers 200.
+        raise FleetError(
+            "The collector's answer is not OTLP.", "Check that the URL is its OTLP/HTTP endpoint."
+        ) from None
+    return f"The collector rejected {rejected} of the records: {partial.get('errorMessage', '')}" if rejected else ""
+
+
+def _safe_url(url: str) -> SplitResult:
+    try:
+        parts = urlsplit(url)
+        is_safe = parts.port != 0 and (parts.scheme == "https" or is_loopback(parts.hostname or ""))
+    except ValueError:
+        is_safe = False
+    if not (is_safe and parts.scheme in ("http", "https") and parts.hostname) or "@" in parts.netloc:
+        raise UsageError(
+            "The collector's URL must be https, or http on loopback, with no login in it.",
+            "Write it as https://HOST:4318, and put a token in OTEL_EXPORTER_OTLP_HEADERS.",
+        )
+    return parts
+
+
+def _headers() -> urllib3.HTTPHeaderDict:
+    headers = urllib3.HTTPHeaderDict()
+    for pair in filter(str.strip, _setting("HEADERS").split(",")):
+        name, _, value = pair.partition("=")
+        name, value = name.strip(), unquote(value).strip()
+        if not (name.replace("-", "_").isidentifier() and f"{name}{value}".isascii() and value.isprintable()):
+            raise UsageError("OTEL_EXPORTER_OTLP_HEADERS is not valid.", "Write it as NAME=VALUE,NAME=VALUE.")
+        headers[name] = value
+    headers.update({"Content-Type": "application/json", "Content-Encoding": "gzip"})
+    return headers
+
+
+def _pool(url: SplitResult) -> urllib3.PoolManager:
+    try:
+        context = ssl.create_default_context(cafile=_setting("CERTIFICATE") or certifi.where())
+    except OSError as error:
+        raise UsageError(f"Cannot load OTEL_EXPORTER_OTLP_CERTIFICATE: {error}", "Name a PEM file.") from None
+    # urllib3 reads neither the proxy variables nor the login in a proxy's URL.
+    setting = getproxies().get("https")
+    if not setting or is_loopback(url.hostname or "") or proxy_bypass(url.netloc):
+        return urllib3.PoolManager(ssl_context=context)
+    login, _, address = setting.split("://", 1)[-1].rpartition("@")
+    headers = urllib3.make_headers(proxy_basic_auth=unquote(login)) if login else None
+    try:
+        return urllib3.ProxyManager(f"http://{address}", proxy_headers=headers, ssl_context=context)
+    except urllib3.exceptions.LocationValueError:
+        raise UsageError("HTTPS_PROXY is not a URL.", "Write it as http://HOST:PORT.") from None
+
+
+def _setting(name: str) -> str:
+    return os.environ.get(f"OTEL_EXPORTER_OTLP_LOGS_{name}") or os.environ.get(f"OTEL_EXPORTER_OTLP_{name}", "")
