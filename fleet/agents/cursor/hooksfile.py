@@ -18,7 +18,7 @@ MAX_BYTES = 1024 * 1024
 
 # A vendor that rewrites the file may drop the mark. The path in the command still tells.
 _OUR_COMMAND = re.compile(r"(cursor-fleet|CursorFleet)[/\\]current[/\\](hook|launch)\.py\b|[/\\]cursor-fleet-hook\b")
-_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|//[^\r\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
+_STRING_OR_COMMENT = re.compile(r'("(?>(?:[^"\\\n]++|\\.)*)"?)|//[^\r\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _COMMENT_OPENER = re.compile(r"/(?=[/*])")
 
 

@@ -11,11 +11,11 @@ Span = tuple[int, int]
 
 # A quote may itself be escaped, in JSON that is nested in a string. A value that never closes runs to the line's end.
 _VALUE = re.compile(
-    rb'"((?:[^"\\]|\\.)*+)"|\'((?:[^\']|\'\')*+)\'|\\++"((?:[^\\]|\\++(?!"))*+)\\++"|\\*["\']([^\r\n]*)'
-    rb"|[|>][+-]?[ \t]*\r?\n((?:([ \t]+)[^\r\n]*+)(?:\r?\n\6[^\r\n]*+)*+)"
+    rb'"((?>(?:[^"\\]++|\\.)*))"|\'((?>(?:[^\']++|\'\')*))\'|\\++"((?>(?:[^\\]++|\\++(?!"))*))\\++"|\\*["\']([^\r\n]*)'
+    rb"|[|>][+-]?[ \t]*\r?\n((?:([ \t]+)[^\r\n]*+)(?>(?:\r?\n\6[^\r\n]*+)*))"
     rb"|`([^\s`]++)`|(?:\r?\n|\\++n)[ \t]++([A-Za-z+/_-]*+\d[\w+/=-]{6,}+)(?![^\r\n\\\"])"
-    rb'|[|>][+-]?((?:\\++n +[^\\"]*+)++)'
-    rb"""|(?P<plain>(?:[^\s"'`;&|<>\\,]|\\[^"'nr]|[;&,](?![\s&"']|\w+=|[a-z]+ |\Z))++)""",
+    rb'|[|>][+-]?((?>(?:\\++n +[^\\"]*+)+))'
+    rb"""|(?P<plain>(?>(?:[^\s"'`;&|<>\\,]++|\\[^"'nr]|[;&,](?![\s&"']|\w+=|[a-z]+ |\Z))+))""",
     re.DOTALL,
 )
 # What code puts before the last quote that opens a string: `SecretStr(`, `b`, or two more quotes.
@@ -23,7 +23,7 @@ _OPENING = re.compile(
     rb"(?:(?:new )?(?:Secret\w{0,9}|String(?:::from)?|Some|Buffer\.from|\[\]byte)\()?[bfr]?"
     rb"""(?:(\\*+["'])\1(?=\1))?(?=\\*+["'])"""
 )
-_REST_OF_LINE = re.compile(rb"(?:[ \t]+[^\s#][^\s]*+)*+")
+_REST_OF_LINE = re.compile(rb"(?>(?:[ \t]+[^\s#][^\s]*+)*)")
 # These are told by their start alone, so that a text full of them is not read again for each.
 _REFERENCE = re.compile(rb"""\\*+["']?(?:\$[{(]|\{\{|\[REDACTED\]|os\.environ|os\.getenv|process\.env|\.\*)|=""")
 _NO_SECRET = re.compile(
@@ -38,7 +38,7 @@ _NO_SECRET = re.compile(
 # An expression that fetches a secret: a call, a subscript, or a field of one of the usual objects.
 _CODE = re.compile(
     rb"""[A-Za-z_.]{1,80}+(?:\(\)(?![^\s,;.?)\\"'])|[(\[]\\*+["'])"""
-    rb"""|[a-z]++(?:[._]++[a-z]++|[A-Z][a-z]++){1,9}+\([a-z_.]++(?:, |\)(?![^\s,;.?)\\"']))"""
+    rb"""|[a-z]++(?>(?:[._]++[a-z]++|[A-Z][a-z]++){1,9})\([a-z_.]++(?:, |\)(?![^\s,;.?)\\"']))"""
     rb"|(?:self|this|req|request|config|settings|args|options|props|params)\.[A-Za-z_.]{1,80}+(?![^\s,;)}\\\"'])"
     rb"|(?:Optional|Mapped|Annotated)\["
 )

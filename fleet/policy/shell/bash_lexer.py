@@ -9,13 +9,13 @@ from fleet.policy.shell.session import MAX_WORDS, Budget
 ASSIGNMENT = re.compile(r"([A-Za-z_]\w*+)(?:\[[^\]]*+\])?(\+?)=", re.ASCII)
 
 _GAP = re.compile(r"[ \t\r]*+(?:#[^\n]*+)?")
-_CONTINUATION = re.compile(r"(?:\\\r?\n[ \t]*+)++")
-_BLANK_LINES = re.compile(r"(?:\s++|#[^\n]*+)*+")
+_CONTINUATION = re.compile(r"(?>(?:\\\r?\n[ \t]*+)+)")
+_BLANK_LINES = re.compile(r"(?>(?:\s++|#[^\n]*+)*)")
 _STRUCTURE = re.compile(
     r"&&|\|[|&]?|;;?&?|&(?!>)|[\n()]|(?:if|then|elif|else|fi|while|until|do|done|for|select|case|esac|function"
     r"|time(?: +-p)?(?= +[^-\s])|coproc|\[\[|[{}!])(?=[\s;&|()<>]|\Z)"
 )
-_PLAIN_WORDS = re.compile(rf"""(?:[^\s;&|()<>'"\\$`{{~\#]{{1,999}}+(?:[ \t]++|(?=[\n;&|)]|\Z))){{1,{MAX_WORDS}}}+""")
+_PLAIN_WORDS = re.compile(rf"""(?>(?:[^\s;&|()<>'"\\$`{{~\#]{{1,999}}+(?:[ \t]++|(?=[\n;&|)]|\Z))){{1,{MAX_WORDS}}})""")
 _REDIRECT = re.compile(r"\d{0,3}(<<<|<<-?|<>|<&|<(?!\())|&>>?|\d{0,3}(?:>>|>&|>\||>(?!\())")
 _FUNCTION_MARK = re.compile(r"\([ \t]*\)")
 _FUNCTION_NAME = re.compile(r"[ \t]+([^\s(){}]+)[ \t]*(?:\([ \t]*\))?")

@@ -6,14 +6,14 @@ from fleet.policy.shell.escapes import unescape
 from fleet.policy.shell.lexer import Lexer, Part, Word
 from fleet.policy.shell.session import Budget
 
-_BARE = re.compile(r"""(?:[^ \t\r\n;&|()<>'"\\$`]++|(?<=[?*+@!])\([^\s()$`'"]*+\))++""")
+_BARE = re.compile(r"""(?>(?:[^ \t\r\n;&|()<>'"\\$`]++|(?<=[?*+@!])\([^\s()$`'"]*+\))+)""")
 _WORD_STOPS = " \t\r\n;&|()<>'\"\\$`}"
 _BARE_IN_BRACES = re.compile(r"""[^}'"\\$`]++""")
-_IN_QUOTES = re.compile(r'(?:[^"\\$`]++|\\.|\$(?![\w{(@*#?$!-]))++', re.DOTALL)
-_IN_DOCUMENT = re.compile(r"(?:[^\\$`]++|\\.|\$(?![\w{(@*#?$!-]))++", re.DOTALL)
+_IN_QUOTES = re.compile(r'(?>(?:[^"\\$`]++|\\.|\$(?![\w{(@*#?$!-]))+)', re.DOTALL)
+_IN_DOCUMENT = re.compile(r"(?>(?:[^\\$`]++|\\.|\$(?![\w{(@*#?$!-]))+)", re.DOTALL)
 _ESCAPE = re.compile(r"\\(?:\r?\n|(.)|\Z)", re.DOTALL)
-_ANSI_C = re.compile(r"\$'((?:[^'\\]++|\\.)*+)'?", re.DOTALL)
-_BACKTICKS = re.compile(r"`((?:[^`\\]++|\\.)*+)(`?)", re.DOTALL)
+_ANSI_C = re.compile(r"\$'((?>(?:[^'\\]++|\\.)*))'?", re.DOTALL)
+_BACKTICKS = re.compile(r"`((?>(?:[^`\\]++|\\.)*))(`?)", re.DOTALL)
 _VARIABLE = re.compile(r"\$([A-Za-z_]\w*+|[\d@*#?$!-])", re.ASCII)
 _PARAMETER = re.compile(r"\$\{([!#]?)(\w++|[@*#?$!-]|)(?:\[([\w@*]*+)\])?(:?[-=+?]|##?|%%?|//?|\^\^|,,|:|)")
 _PARENTHESIS = re.compile(r"[()]")

@@ -11,7 +11,7 @@ IDIOM = re.compile(
     r"|@\w+ |\w*\^\w|(?:rd|rmdir|del)/)"
 )
 
-_TOKEN = re.compile(r'(&&?|\|\|?|\n|[()])|\d?>&\d|(\d?>>?|<)|((?:"[^"\n]*+"?|\^.|[^\s&|<>()"^]++)++)', re.DOTALL)
+_TOKEN = re.compile(r'(&&?|\|\|?|\n|[()])|\d?>&\d|(\d?>>?|<)|((?>(?:"[^"\n]*+"?|\^.|[^\s&|<>()"^]++)+))', re.DOTALL)
 _QUOTING = re.compile(r'"([^"]*+)"?|\^\r?\n|\^(.)', re.DOTALL)
 _COMMENT = re.compile(r"(?im)(?:^|(?<=&))[ \t@]*+(?:rem\b|::)[^\n]*+")
 _CONDITION_WORDS = {"exist": 2, "defined": 2, "errorlevel": 2}

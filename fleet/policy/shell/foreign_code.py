@@ -22,7 +22,7 @@ _FUNCTIONS = {
     "chdir": "chdir",
 }
 _KINDS = {name: kind for kind, names in _FUNCTIONS.items() for name in names.split()}
-_REGEX_BODY = r"(?:[^/\\\n]++|\\.)*+/?"
+_REGEX_BODY = r"(?>(?:[^/\\\n]++|\\.)*)/?"
 # Comments, and Perl's and awk's regexes.
 _SKIPPED = rf"(?<!\S)(?:(?:#|//)[^\n]*+|/\*.*?(?:\*/|\Z))|(?<![\w/])s/{_REGEX_BODY * 2}|(?:\bif|=~) */{_REGEX_BODY}"
 # A regex has an `exec` too.

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Literal
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
 
-_PLAIN_LIST = re.compile(r"[\n ]*+(?:c\d++ *+(?:(?:&&|\|\|?)[\n ]*+(?=c)|[;\n][\n ]*+|\Z))*+")
+_PLAIN_LIST = re.compile(r"[\n ]*+(?>(?:c\d++ *+(?:(?:&&|\|\|?)[\n ]*+(?=c)|[;\n][\n ]*+|\Z))*)")
 _STAGE = re.compile(r"(?<![\w|])(\|[\n ]*+)?\bc(\d+)\b")
 
 

@@ -11,8 +11,8 @@ _KEYWORDS = (
     "if|elseif|else|foreach(?= *\\()|for|while|do|until|switch|try|catch|finally|trap|function|filter|param|begin"
     "|process|end|return|throw|exit|break|continue"
 )
-_GAP = re.compile(r"(?:[ \t\r]++|`\r?\n|#[^\n]*+)*+")
-_SEPARATOR = re.compile(r"&&|\|\|?|;|\n(?:\s++|#[^\n]*+)*+\|?")
+_GAP = re.compile(r"(?>(?:[ \t\r]++|`\r?\n|#[^\n]*+)*)")
+_SEPARATOR = re.compile(r"&&|\|\|?|;|\n(?>(?:\s++|#[^\n]*+)*)\|?")
 _KEYWORD = re.compile(rf"(?i)(?:{_KEYWORDS})(?![\w./\\-])")
 _EXPRESSION_START = re.compile(r"""[$@'"(\[{!,+]|-(?:not|join|split)\b|-?\d++(?:\.\d++)?(?![\w/\\])""")
 _OPENER = re.compile(r"[$@]?\(|@?\{")
@@ -24,12 +24,12 @@ _MEMBER = re.compile(r"(?:\.|::)[A-Za-z_]\w*+|\[-?\d++\]")
 _INVOCATION = re.compile(r"&(?![&>])|\.(?=[\s{($'\"])")
 _REDIRECT = re.compile(r"[\d*]?>&\d|([\d*]?>>?|<)")
 _WORD_STOPS = " \t\r\n;&|(){},'\"`$<>"
-_BARE = re.compile(r"""(?:[^ \t\r\n;&|(){},'"`$<>]++|(?<=\S)\{[^\s{}$();]*+\}|\{\}|\$(?![\w{(?$^]))++""")
+_BARE = re.compile(r"""(?>(?:[^ \t\r\n;&|(){},'"`$<>]++|(?<=\S)\{[^\s{}$();]*+\}|\{\}|\$(?![\w{(?$^]))+)""")
 _ESCAPE = re.compile(r"`(?!\r?\n)(.)", re.DOTALL)
-_VERBATIM = re.compile(r"'((?:[^']++|'')*+)('?)")
+_VERBATIM = re.compile(r"'((?>(?:[^']++|'')*))('?)")
 _HERE_STRING = re.compile(r"""@(['"])[ \t]*+\r?(?=\n)""")
-_IN_QUOTES = re.compile(r'(?:[^"`$]++|`.|""|\$(?![\w{(]))++', re.DOTALL)
-_IN_HERE_STRING = re.compile(r'(?:[^`$\n]++|\n(?!"@)|`.|\$(?![\w{(]))++', re.DOTALL)
+_IN_QUOTES = re.compile(r'(?>(?:[^"`$]++|`.|""|\$(?![\w{(]))+)', re.DOTALL)
+_IN_HERE_STRING = re.compile(r'(?>(?:[^`$\n]++|\n(?!"@)|`.|\$(?![\w{(]))+)', re.DOTALL)
 _ESCAPE_IN_QUOTES = re.compile(r'`(.)|"(")', re.DOTALL)
 _STOP_PARSING = re.compile(r"--%([^\n|]*+)")
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t", "0": ""}

@@ -71,7 +71,7 @@ def _decoded(session: Session, call: Call) -> str | None:
     text = session.read_file(options.operands[0], call.stdin) if options.operands else call.stdin
     if call.program == "base64":
         return decode_base64(text) if options.has("-d -D --decode") else None
-    is_hex = options.has("-r") and re.fullmatch(r"(?:\s*+[0-9a-fA-F]{2})++\s*", text)
+    is_hex = options.has("-r") and re.fullmatch(r"(?>(?:\s*+[0-9a-fA-F]{2})+)\s*", text)
     return without_markers(bytes.fromhex(" ".join(text.split())).decode(errors="replace")) if is_hex else None
 
 

@@ -111,7 +111,7 @@ def _start_process(session: Session, call: Call) -> None:
     for folder in parameters.values("workingdirectory"):
         child.change_folder(folder)
     # The arguments are joined, and the program splits them again.
-    args = re.findall(r'(?:"[^"]*+"|[^\s"]++)++', " ".join(words[1:]))
+    args = re.findall(r'(?>(?:"[^"]*+"|[^\s"]++)+)', " ".join(words[1:]))
     child.run([*words[:1], *(arg.replace('"', "") for arg in args)], "", call.source)
 
 
