@@ -1,33 +1,33 @@
-"""A survey for a person: the summary first, problems next, and the rest on request."""
+"""Printing the fleet's health: the summary, then the problems, and healthy machines on request."""
 
 from itertools import groupby
 
-from fleet.health.verdict import STATES, Rollout, Survey, Verdict
+from fleet.health.results import MACHINE_STATES, FleetHealth, MachineHealth, Rollout
 from fleet.terminal.output import print_table, say
 from fleet.wording import ago, counted, plain
 
-# Of machines with one state and one fix. More would push the summary off the screen.
-SHOWN_ALIKE = 20
+# How many machines with the same state and fix are listed. More would push the summary off the screen.
+MAX_ROWS_PER_FIX = 20
 MAX_NAME_LENGTH = 80
 _COLORS = {"healthy": "green", "retired": "white", **dict.fromkeys(("cloned", "revoked", "drifted"), "red")}
 
 
-def print_survey(survey: Survey, *, failed: bool, everything: bool) -> None:
-    counts = ", ".join(f"{count:,} {state}" for state, count in reversed(survey.counts().items()) if count)
-    summary = f"{counted(len(survey.machines), 'machine')}: {counts}." if counts else "No machine yet."
+def print_health(report: FleetHealth, *, failed: bool, everything: bool) -> None:
+    counts = ", ".join(f"{count:,} {state}" for state, count in reversed(report.counts().items()) if count)
+    summary = f"{counted(len(report.machines), 'machine')}: {counts}." if counts else "No machine yet."
     say(summary, "red" if failed else "green", bold=True)
-    if survey.failure:
-        say(plain(survey.failure), "red")
-    for rollout in survey.rollouts:
+    if report.failure:
+        say(plain(report.failure), "red")
+    for rollout in report.rollouts:
         _print_rollout(rollout)
-    for notice in survey.notices:
+    for notice in report.notices:
         say(plain(notice))
-    shown = [verdict for verdict in survey.machines if everything or verdict.is_problem]
-    shown.sort(key=lambda verdict: (STATES.index(verdict.state), verdict.fix))
-    for (state, fix), group in groupby(shown, key=lambda verdict: (verdict.state, verdict.fix)):
+    shown = [health for health in report.machines if everything or health.is_problem]
+    shown.sort(key=lambda health: (MACHINE_STATES.index(health.state), health.fix))
+    for (state, fix), group in groupby(shown, key=lambda health: (health.state, health.fix)):
         alike = list(group)
         say()
-        rows = [_row(verdict, survey) for verdict in (alike if everything else alike[:SHOWN_ALIKE])]
+        rows = [_row(health, report) for health in (alike if everything else alike[:MAX_ROWS_PER_FIX])]
         headers = ["HOST", "STATE", "LAST SEEN", "CAUSE" if fix else "RELEASE"]
         print_table(headers, rows, {state: _COLORS.get(state, "yellow")})
         if len(alike) > len(rows):
@@ -51,7 +51,7 @@ def _print_rollout(rollout: Rollout) -> None:
         say(plain(f"Its rollout is halted: {rollout.halted}"), "red")
 
 
-def _row(verdict: Verdict, survey: Survey) -> list[str]:
-    name = verdict.name[:MAX_NAME_LENGTH] + ("" if verdict.in_inventory else " (not in the inventory)")
-    seen = ago((survey.now - verdict.seen).total_seconds()) if verdict.seen else "-"
-    return [name, verdict.state, seen, verdict.cause or verdict.release]
+def _row(health: MachineHealth, report: FleetHealth) -> list[str]:
+    name = health.name[:MAX_NAME_LENGTH] + ("" if health.in_inventory else " (not in the inventory)")
+    seen = ago((report.now - health.seen).total_seconds()) if health.seen else "-"
+    return [name, health.state, seen, health.cause or health.release]

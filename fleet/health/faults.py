@@ -1,4 +1,4 @@
-"""What is wrong with one machine, going by its newest sound check-in. No I/O."""
+"""Finding one machine's faults, from the registry and its newest valid check-in. No I/O."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -6,31 +6,19 @@ from typing import NamedTuple
 
 from fleet.errors import UsageError
 from fleet.formats.checkin import Health
+from fleet.formats.fault import Fault, FaultCode, reported_fault
 from fleet.formats.messages import MachineFacts
-from fleet.health.verdict import Fault
+from fleet.health.snapshot import MachineSnapshot
 from fleet.packaging.runtime.targets import target_for
-from fleet.store.checkins import CheckIn
-from fleet.store.registry import Machine
 from fleet.wording import counted, span
 
 MAX_BACKLOG_AGE_S = 15 * 60
 MAX_CLOCK_SKEW_S = 5 * 60
-# An uninstall stops the service within this of its record. A later check-in shows that it did not go through.
+# An uninstall stops the service this soon after it is recorded. A later check-in shows that it did not finish.
 UNINSTALL_TAKES = timedelta(minutes=2)
-# A machine is free to say more, but a report is not.
+# Limits on how much of a machine's own text goes into a report.
 MAX_CAUSE_LENGTH = 300
 MAX_PROBLEMS = 10
-
-_DOCTOR = "Run `fleet doctor` on the machine."
-_PROBLEM_FIXES = {
-    "drift": "Run `fleet deploy --pending`, or `fleet doctor --fix` on the machine.",
-    "cursor-rejects": "Run `fleet doctor` on the machine: it names the entry that makes Cursor discard hooks.json.",
-    "unknown-shape": "Upgrade fleet and deploy. Until then, such events are allowed and recorded.",
-    "spool": "Check the machine's disk, then run `fleet doctor` there.",
-    "keyring": "Unlock the machine's keyring, or run `fleet deploy --pending` to store a new credential.",
-    "webhook": "Check the webhook's URL and token in fleet.yaml.",
-}
-_UNCONFIRMED_FIX = "If it is yours, run `fleet machines approve ID`. If not, retire it."
 
 
 class Expected(NamedTuple):
@@ -40,63 +28,46 @@ class Expected(NamedTuple):
     # Target -> runtime id.
     runtimes: Mapping[str, str]
     halted: bool = False
-    # What fleet.yaml gives, where a package may carry that ahead of any deploy.
+    # The release in fleet.yaml, if an MDM package may have installed it ahead of a deploy.
     packaged: str = ""
 
 
-class Evidence(NamedTuple):
-    """All that the logger knows of one key."""
-
-    machine: Machine
-    check_in: CheckIn | None = None
-    # The host names of its copies.
-    clones: Sequence[str] = ()
-    # Its totals, less what they were a few days ago.
-    newly_dropped: int = 0
-    newly_rejected: int = 0
-    # When it last signed a record of being uninstalled, which the registry does not learn from an MDM or a developer.
-    uninstalled: datetime | None = None
-
-
-def identity_faults(evidence: Evidence) -> Iterator[Fault]:
-    machine = evidence.machine
+def identity_faults(snapshot: MachineSnapshot) -> Iterator[Fault]:
+    machine = snapshot.machine
     if machine.state == "retired":
-        fix = "To expect it again, run `fleet machines approve HOST`."
-        yield Fault("retired", f"Retired on {machine.since:%Y-%m-%d}.", fix)
+        yield FaultCode.RETIRED.fault(f"Retired on {machine.since:%Y-%m-%d}.")
         return
     if machine.state == "revoked":
-        fix = "Run `fleet uninstall --force --limit HOST` and deploy again, or take it out of the inventory."
-        yield Fault("revoked", "Its key was revoked.", fix)
+        yield FaultCode.REVOKED.fault("Its key was revoked.")
     elif machine.state == "unconfirmed":
-        yield Fault("unconfirmed", f"It registered itself, with the id {machine.id[:12]}.", _UNCONFIRMED_FIX)
-    if evidence.clones:
-        yield cloned(evidence.clones)
+        yield FaultCode.UNCONFIRMED.fault(f"It registered itself, with the id {machine.id[:12]}.")
+    if snapshot.clones:
+        yield clone_fault(snapshot.clones)
 
 
-def cloned(hosts: Sequence[str]) -> Fault:
+def clone_fault(hosts: Sequence[str]) -> Fault:
     cause = sentence(f"Several machines share this identity, under the names: {', '.join(hosts)}")
-    return Fault("cloned", cause, "Uninstall fleet on each copy and install it again. Keep fleet out of disk images.")
+    return FaultCode.CLONED.fault(cause)
 
 
 def check_in_faults(
-    evidence: Evidence, expected: Expected, now: datetime, silent_after: timedelta, *, in_inventory: bool
+    snapshot: MachineSnapshot, expected: Expected, now: datetime, silent_after: timedelta, *, in_inventory: bool
 ) -> Iterator[Fault]:
-    check_in = evidence.check_in
-    if evidence.uninstalled and (check_in is None or check_in.seen < evidence.uninstalled + UNINSTALL_TAKES):
-        cause = f"fleet was uninstalled on the machine itself, on {evidence.uninstalled:%Y-%m-%d}."
-        yield Fault("not-installed", cause, "Install it again, or run `fleet machines retire HOST`.")
+    check_in = snapshot.check_in
+    if snapshot.uninstalled and (check_in is None or check_in.seen < snapshot.uninstalled + UNINSTALL_TAKES):
+        cause = f"fleet was uninstalled on the machine itself, on {snapshot.uninstalled:%Y-%m-%d}."
+        yield FaultCode.UNINSTALLED_LOCALLY.fault(cause)
     elif check_in is None:
-        fix = "Run `fleet verify --live`, or `fleet doctor` on the machine: it may not reach the logger."
-        yield Fault("silent", "The logger holds no sound check-in from it.", fix)
+        yield FaultCode.NO_CHECK_IN.fault("The logger holds no sound check-in from it.")
     elif now - check_in.seen > silent_after:
-        # All else that it said is too old to count: a laptop in a drawer is not also outdated.
-        fix = "If it is in use, run `fleet doctor` on it. If it is gone, run `fleet machines retire HOST`."
-        yield Fault("silent", f"No check-in for {span((now - check_in.seen).total_seconds())}.", fix)
+        # The rest of the check-in is too old to count, so a laptop in a drawer is not also outdated.
+        yield FaultCode.SILENT.fault(f"No check-in for {span((now - check_in.seen).total_seconds())}.")
     elif (health := check_in.health) is None:
-        yield Fault("degraded", "It sends check-ins that this version cannot read.", "Upgrade fleet here.")
+        yield FaultCode.CHECK_IN_UNREADABLE.fault("It sends check-ins that this version cannot read.")
     else:
-        yield from _reported_faults(health)
-        yield from _delivery_faults(health, evidence)
+        for problem in health.problems[:MAX_PROBLEMS]:
+            yield reported_fault(problem.code, sentence(problem.cause))
+        yield from _delivery_faults(health, snapshot)
         yield from _pause_faults(health, now)
         yield from version_faults(health, expected, in_inventory=in_inventory)
 
@@ -106,47 +77,41 @@ def version_faults(running: Health | MachineFacts, expected: Expected, *, in_inv
     if not expected.release or (not in_inventory and expected.packaged and release == expected.packaged):
         return
     if expected.halted:
-        fix = "The rollout is halted. Mend its cause and run `fleet deploy`, or run `fleet rollback`."
+        code = FaultCode.OUTDATED_HALTED
     elif in_inventory:
-        fix = "Run `fleet deploy --pending`."
+        code = FaultCode.OUTDATED
     else:
-        fix = "Build a package with `fleet package`, and push it with your MDM."
+        code = FaultCode.OUTDATED_PACKAGE
     if release != expected.release:
-        yield Fault("outdated", f"It runs release {release[:40] or 'none'}, not {expected.release}.", fix)
+        yield code.fault(f"It runs release {release[:40] or 'none'}, not {expected.release}.")
     elif runtime != (wanted := expected.runtimes.get(_target_of(running), runtime)):
-        yield Fault("outdated", f"It runs runtime {runtime[:40] or 'none'}, not {wanted}.", fix)
+        yield code.fault(f"It runs runtime {runtime[:40] or 'none'}, not {wanted}.")
 
 
 def _pause_faults(health: Health, now: datetime) -> Iterator[Fault]:
     left_s = health.paused_until - health.clock_skew_s - now.timestamp()
     if health.paused_until and left_s > 0:
         cause = f"A local administrator paused enforcement, for another {span(left_s)}."
-        yield Fault("paused", cause, "It ends by itself. `fleet events --event pause` shows who paused it.")
+        yield FaultCode.PAUSED.fault(cause)
 
 
-def _reported_faults(health: Health) -> Iterator[Fault]:
-    for problem in health.problems[:MAX_PROBLEMS]:
-        fix = _PROBLEM_FIXES.get(problem.code, _DOCTOR)
-        yield Fault("drifted" if problem.code == "drift" else "degraded", sentence(problem.cause), fix)
-
-
-def _delivery_faults(health: Health, evidence: Evidence) -> Iterator[Fault]:
-    if evidence.newly_dropped > 0:
-        cause = f"It dropped {counted(evidence.newly_dropped, 'event')}, as its spool was full."
-        yield Fault("degraded", cause, "Let it reach the logger more often. `fleet audit` shows what was lost.")
-    if evidence.newly_rejected > 0:
-        cause = f"The logger refused {counted(evidence.newly_rejected, 'record')} from it."
-        yield Fault("degraded", cause, "Run `fleet logger setup`. `fleet audit` shows what was lost.")
+def _delivery_faults(health: Health, snapshot: MachineSnapshot) -> Iterator[Fault]:
+    if snapshot.newly_dropped > 0:
+        cause = f"It dropped {counted(snapshot.newly_dropped, 'event')}, as its spool was full."
+        yield FaultCode.EVENTS_DROPPED.fault(cause)
+    if snapshot.newly_rejected > 0:
+        cause = f"The logger refused {counted(snapshot.newly_rejected, 'record')} from it."
+        yield FaultCode.RECORDS_REFUSED.fault(cause)
     if health.backlog > 0 and health.backlog_age_s > MAX_BACKLOG_AGE_S:
         cause = f"It has a backlog of {counted(health.backlog, 'record')}, {span(health.backlog_age_s)} old."
-        yield Fault("degraded", cause, "A backlog clears by itself. If it stays, run `fleet doctor` on the machine.")
+        yield FaultCode.BACKLOG.fault(cause)
     if abs(skew_s := health.clock_skew_s) > MAX_CLOCK_SKEW_S:
         cause = f"Its clock is {span(abs(skew_s))} {'ahead of' if skew_s > 0 else 'behind'} the logger's."
-        yield Fault("degraded", cause, "Turn on network time on the machine: its records carry its own clock.")
+        yield FaultCode.CLOCK_SKEW.fault(cause)
 
 
 def sentence(text: str) -> str:
-    """A machine's words, cut to size and fit to stand beside others."""
+    """Text from a machine, shortened and ending in a full stop, so that causes can be joined."""
     return text.strip()[:MAX_CAUSE_LENGTH].rstrip(".") + "."
 
 

@@ -1,42 +1,43 @@
-"""A survey for programs to read: JSON, JUnit XML and Prometheus's text format."""
+"""The fleet's health for programs to read: JSON, JUnit XML and Prometheus's text format."""
 
 from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from typing import Any
 from xml.etree import ElementTree
 
-from fleet.health.verdict import Fault, Survey, Verdict
+from fleet.formats.fault import Fault, FaultCode
+from fleet.health.results import FleetHealth, MachineHealth
 from fleet.wording import plain
 
 REPORT_FORMAT = 1
 
 
-def as_json(survey: Survey, fail_on: Collection[str]) -> dict[str, Any]:
+def as_json(report: FleetHealth, fail_on: Collection[str]) -> dict[str, Any]:
     return {
         "format": REPORT_FORMAT,
-        "ok": not survey.fails(fail_on),
-        "time": _iso(survey.now),
-        "summary": survey.counts(),
-        "rollouts": [{**rollout._asdict(), "set_at": _iso(rollout.set_at)} for rollout in survey.rollouts],
-        "notices": survey.notices,
-        "failure": survey.failure,
-        "hosts": [_host(verdict, fail_on) for verdict in survey.machines],
+        "ok": not report.fails(fail_on),
+        "time": _iso(report.now),
+        "summary": report.counts(),
+        "rollouts": [{**rollout._asdict(), "set_at": _iso(rollout.set_at)} for rollout in report.rollouts],
+        "notices": report.notices,
+        "failure": report.failure,
+        "hosts": [_host(health, fail_on) for health in report.machines],
     }
 
 
-def as_junit(survey: Survey, fail_on: Collection[str]) -> str:
+def as_junit(report: FleetHealth, fail_on: Collection[str]) -> str:
     """A test for each machine and each rollout. A fault that `fail_on` tolerates is a skip."""
-    suite = ElementTree.Element("testsuite", name="fleet verify", timestamp=f"{survey.now:%Y-%m-%dT%H:%M:%S}")
-    if survey.failure:
-        fault = Fault("unreachable", survey.failure, "Mend that, and run it again.")
+    suite = ElementTree.Element("testsuite", name="fleet verify", timestamp=f"{report.now:%Y-%m-%dT%H:%M:%S}")
+    if report.failure:
+        fault = FaultCode.LOGGER_UNREADABLE.fault(report.failure)
         _add_case(suite, "logger", "logger", [fault], [fault.state])
-    for rollout in survey.rollouts:
-        faults = [Fault("halted", rollout.halted, "Run `fleet deploy` or `fleet rollback`.")] if rollout.halted else []
+    for rollout in report.rollouts:
+        faults = [FaultCode.HALTED.fault(rollout.halted)] if rollout.halted else []
         _add_case(suite, "rollouts", rollout.profile, faults, fail_on)
-    for verdict in survey.machines:
+    for health in report.machines:
         # Outside the inventory, names need not be distinct.
-        name = verdict.name if verdict.in_inventory else f"{verdict.name} ({verdict.machine[:12]})"
-        _add_case(suite, "machines", name, verdict.faults, fail_on)
+        name = health.name if health.in_inventory else f"{health.name} ({health.machine[:12]})"
+        _add_case(suite, "machines", name, health.faults, fail_on)
     totals = {"tests": len(suite), "failures": len(suite.findall("*/failure")), "errors": 0}
     suite.attrib.update({name: str(count) for name, count in totals.items()})
     suite.set("skipped", str(len(suite.findall("*/skipped"))))
@@ -47,13 +48,13 @@ def as_junit(survey: Survey, fail_on: Collection[str]) -> str:
     return document.decode() + "\n"
 
 
-def as_prometheus(survey: Survey, fail_on: Collection[str]) -> str:
-    hosts = [({"host": verdict.name, "machine": verdict.machine}, verdict) for verdict in survey.machines]
-    rollouts = [({"profile": rollout.profile, "release": rollout.release}, rollout) for rollout in survey.rollouts]
+def as_prometheus(report: FleetHealth, fail_on: Collection[str]) -> str:
+    hosts = [({"host": health.name, "machine": health.machine}, health) for health in report.machines]
+    rollouts = [({"profile": rollout.profile, "release": rollout.release}, rollout) for rollout in report.rollouts]
     gauges = [
-        _gauge("verify_ok", "1 if nothing that fail_on names was found.", [({}, not survey.fails(fail_on))]),
-        _gauge("verify_timestamp_seconds", "When this was judged.", [({}, survey.now.timestamp())]),
-        _gauge("machines", "Machines by state.", [({"state": state}, n) for state, n in survey.counts().items()]),
+        _gauge("verify_ok", "1 if nothing that fail_on names was found.", [({}, not report.fails(fail_on))]),
+        _gauge("verify_timestamp_seconds", "When this was judged.", [({}, report.now.timestamp())]),
+        _gauge("machines", "Machines by state.", [({"state": state}, n) for state, n in report.counts().items()]),
         _gauge("rollout_halted", "1 if the rollout is halted.", [(key, bool(each.halted)) for key, each in rollouts]),
         _gauge("rollout_machines", "Machines that should run it.", [(key, each.machines) for key, each in rollouts]),
         _gauge("rollout_current_machines", "Machines that run it.", [(key, each.current) for key, each in rollouts]),
@@ -72,16 +73,17 @@ def as_prometheus(survey: Survey, fail_on: Collection[str]) -> str:
     return "".join(gauges)
 
 
-def _host(verdict: Verdict, fail_on: Collection[str]) -> dict[str, Any]:
+def _host(health: MachineHealth, fail_on: Collection[str]) -> dict[str, Any]:
     return {
-        "name": verdict.name,
-        "state": verdict.state,
-        "cause": verdict.cause,
-        "fix": verdict.fix,
-        "fails": verdict.fails(fail_on),
-        **verdict._asdict(),
-        "faults": [fault._asdict() for fault in verdict.faults],
-        "seen": _iso(verdict.seen),
+        "name": health.name,
+        "state": health.state,
+        "code": health.code,
+        "cause": health.cause,
+        "fix": health.fix,
+        "fails": health.fails(fail_on),
+        **health._asdict(),
+        "faults": [fault._asdict() for fault in health.faults],
+        "seen": _iso(health.seen),
     }
 
 

@@ -132,9 +132,9 @@ def deploy(push: Push, tokens_of: TokensOf, *, force: bool = False) -> None:
 
 def pending_hosts(push: Push, desired: DesiredState) -> tuple[list[str], int]:
     """The hosts to bring to the desired release, and how many others are healthy on it."""
-    from fleet.health.survey import survey_fleet
+    from fleet.health.verify import verify_fleet
 
-    behind = set(survey_fleet(push.db, push.config, list(push.hosts.values()), limited=True).pending_hosts())
+    behind = set(verify_fleet(push.db, push.config, lambda: list(push.hosts.values()), limited=True).pending_hosts())
     behind.update(filter(push.registry.needs_renewal, push.hosts))
     abandoned = logger_time(push.db) - ABANDONED_AFTER
     hosts = []

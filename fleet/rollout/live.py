@@ -11,7 +11,7 @@ from fleet.rollout.transport import STATUS
 def ask_hosts(
     config: Config, inventory: str | None, limit: str | None, access: Access | None = None
 ) -> list[tuple[Host, HostResult]]:
-    """A result is `unreachable`, `failed` or `unchanged`; the last has no answer where fleet is not installed."""
+    """Each host with its result: `unreachable`, `failed` or `unchanged`, with no answer if fleet is not installed."""
     with start_ansible(access, config.folder) as ansible:
         ansible.load(inventory or config.inventory, limit, config.rollout.forks)
         hosts = ansible.inventory().hosts

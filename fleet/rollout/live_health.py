@@ -1,51 +1,84 @@
-"""Verdicts from what the hosts answer over Ansible, which needs no check-in. No I/O."""
+"""`fleet verify --live`: the fleet's health from what the hosts answer over Ansible, without check-ins."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 
 from fleet.config.host import Host
+from fleet.config.schema import Config
+from fleet.errors import FleetError
+from fleet.formats.fault import Fault, FaultCode, reported_fault
 from fleet.formats.messages import Answer, MachineFacts
-from fleet.health.faults import Evidence, Expected, cloned, identity_faults, sentence, version_faults
-from fleet.health.judge import Known, ProfileOf, described, expected_of, match_hosts, survey_of
-from fleet.health.verdict import Fault, Survey, Verdict, worst_first
+from fleet.health.evaluate import ProfileOf, expected_of, match_hosts, summarize, with_details
+from fleet.health.faults import Expected, clone_fault, identity_faults, sentence, version_faults
+from fleet.health.results import FleetHealth, MachineHealth, worst_first
+from fleet.health.snapshot import FleetSnapshot, MachineSnapshot, read_snapshot
+from fleet.health.verify import profiles_in
+from fleet.rollout.ansible.command import Access
+from fleet.rollout.live import ask_hosts
 from fleet.rollout.results import HostResult
+from fleet.store.client.connection import Database
 
-# Doctor's checks of what we put on the disk. When any other fails, the machine is only degraded.
-_CHECKS_OF_FILES = ("hooks.json", "files", "runtime", "drift")
-_REDEPLOY = "Run `fleet deploy --limit HOST`."
-_NOT_INSTALLED = Fault("not-installed", "It answers, and fleet is not installed there.", "Run `fleet deploy`.")
-_UNBOUND = Fault("unconfirmed", "The logger does not know its key under this name.", _REDEPLOY)
+# Version 0.1.0 sends no code with a check, so the check's name gives it. Its other names are codes already.
+_CODE_BY_CHECK_NAME = {
+    "hooks.json": FaultCode.DRIFT,
+    "files": FaultCode.DRIFT,
+    "runtime": FaultCode.DRIFT,
+    "install": FaultCode.NOT_INSTALLED,
+    "pause": FaultCode.PAUSED,
+}
+_NOT_INSTALLED = FaultCode.NOT_INSTALLED.fault("It answers, and fleet is not installed there.")
 
 
-def judge_live(known: Known | None, results: Sequence[tuple[Host, HostResult]], profile_of: ProfileOf) -> Survey:
-    """With `known` None, as when the logger is down, keys go unchecked and fleet.yaml says what should run."""
-    has_registry, known = known is not None, known or Known(datetime.now(UTC), [], {}, [])
-    matched, _ = match_hosts([host for host, _ in results], known.evidence)
-    by_id = {evidence.machine.id: evidence for evidence in known.evidence}
+def verify_live(
+    config: Config,
+    inventory: str | None,
+    limit: str | None,
+    access: Access,
+    open_logger: Callable[[], AbstractContextManager[Database]],
+) -> FleetHealth:
+    """Asks the hosts and evaluates their answers. A logger that is down is reported, and does not stop that."""
+    results, fleet, failure = ask_hosts(config, inventory, limit, access), None, ""
+    if config.logger:
+        try:
+            with open_logger() as db:
+                fleet = read_snapshot(db)
+        except FleetError as error:
+            failure = f"Keys were not checked, and releases were compared with fleet.yaml. {error}"
+    return evaluate_live(fleet, results, profiles_in(config))._replace(failure=failure)
+
+
+def evaluate_live(
+    fleet: FleetSnapshot | None, results: Sequence[tuple[Host, HostResult]], profile_of: ProfileOf
+) -> FleetHealth:
+    """The health of each host that was asked. Without `fleet`, keys go unchecked and fleet.yaml says what to run."""
+    has_registry, fleet = fleet is not None, fleet or FleetSnapshot(datetime.now(UTC), [], {}, [])
+    matched, _ = match_hosts([host for host, _ in results], fleet.machines)
+    by_id = {snapshot.machine.id: snapshot for snapshot in fleet.machines}
     holders = defaultdict(list)
     for host, result in results:
         if facts := _facts_of(result):
             holders[facts.id].append(host.name)
-    verdicts, profiles = [], set()
+    machines, profiles = [], set()
     for host, result in results:
-        profile, expected = expected_of(host, profile_of(host.groups), known.desired)
+        profile, expected = expected_of(host, profile_of(host.groups), fleet.desired)
         profiles.add(profile)
         facts = _facts_of(result)
-        verdict = Verdict(host.name, True, profile.name, expected.release, expected.halted)
-        evidence = by_id.get(facts.id) if facts else matched.get(host.name)
-        if evidence and (facts or result.state != "unchanged"):
-            verdict = described(verdict, evidence)
+        health = MachineHealth(host.name, True, profile.name, expected.release, expected.halted)
+        snapshot = by_id.get(facts.id) if facts else matched.get(host.name)
+        if snapshot and (facts or result.state != "unchanged"):
+            health = with_details(health, snapshot)
         if facts:
-            verdict = verdict._replace(machine=facts.id, os=facts.os, seen=known.now)
-            verdict = verdict._replace(release=facts.release, runtime=facts.runtime)
-        faults = list(identity_faults(evidence)) if evidence else []
-        if not evidence or evidence.machine.state != "retired":
+            health = health._replace(machine=facts.id, os=facts.os, seen=fleet.now)
+            health = health._replace(release=facts.release, runtime=facts.runtime)
+        faults = list(identity_faults(snapshot)) if snapshot else []
+        if not snapshot or snapshot.machine.state != "retired":
             faults += _answer_faults(result, expected)
             copies = holders[facts.id] if facts else []
-            faults += _key_faults(copies, evidence, matched.get(host.name), has_registry=has_registry)
-        verdicts.append(verdict._replace(faults=worst_first(faults)))
-    return survey_of(known, verdicts, profiles)
+            faults += _key_faults(copies, snapshot, matched.get(host.name), has_registry=has_registry)
+        machines.append(health._replace(faults=worst_first(faults)))
+    return summarize(fleet, machines, profiles)
 
 
 def _facts_of(result: HostResult) -> MachineFacts | None:
@@ -57,30 +90,33 @@ def _answer_faults(result: HostResult, expected: Expected) -> Iterator[Fault]:
         yield from _check_faults(result.answer) if result.answer else [_NOT_INSTALLED]
     elif result.state == "failed" and result.answer:
         # We got as far as its installer.
-        yield Fault("drifted", sentence(result.reason), _REDEPLOY)
+        yield FaultCode.INSTALLER_FAILED.fault(sentence(result.reason))
     else:
-        yield Fault("unreachable", sentence(result.reason), result.fix or "Wake it, or check its network and SSH.")
+        yield FaultCode.UNREACHABLE.fault(sentence(result.reason), result.fix)
     if facts := _facts_of(result):
         yield from version_faults(facts, expected, in_inventory=True)
 
 
 def _check_faults(answer: Answer) -> Iterator[Fault]:
     for check in answer.checks:
-        cause, fix = sentence(check.detail), f"Its doctor says: {sentence(check.fix)}"
-        if check.name == "pause":
-            yield Fault("paused", cause, fix)
-        elif check.state == "fail" and check.name == "install":
+        code = check.code or _CODE_BY_CHECK_NAME.get(check.name, check.name)
+        if check.state == "fail" and code == FaultCode.NOT_INSTALLED:
             yield _NOT_INSTALLED
-        elif check.state == "fail":
-            yield Fault("drifted" if check.name in _CHECKS_OF_FILES else "degraded", cause, fix)
+        elif check.state == "fail" or code == FaultCode.PAUSED:
+            fault = reported_fault(code, sentence(check.detail))
+            # The machine words its fix for its own scope and system, and may know codes that we do not.
+            yield fault._replace(fix=f"Its doctor says: {sentence(check.fix)}") if check.fix else fault
 
 
 def _key_faults(
-    holders: list[str], own: Evidence | None, named: Evidence | None, *, has_registry: bool
+    holders: list[str], own: MachineSnapshot | None, named: MachineSnapshot | None, *, has_registry: bool
 ) -> Iterator[Fault]:
-    """`own` is what the logger knows of the key that the host showed, and `named` of the key with its name."""
+    """Compares the key that a host showed with the registry.
+
+    `holders` are the hosts that showed it, `own` is its entry, and `named` is the entry under the host's name.
+    """
     if len(holders) > 1:
         if not (own and own.clones):
-            yield cloned(holders)
+            yield clone_fault(holders)
     elif holders and has_registry and (own is None or (own is not named and own.machine.state == "bound")):
-        yield _UNBOUND
+        yield FaultCode.UNKNOWN_KEY.fault("The logger does not know its key under this name.")

@@ -1,4 +1,4 @@
-"""Inputs for the pure judgement."""
+"""Snapshots to evaluate, without a logger."""
 
 import hashlib
 from datetime import UTC, datetime, timedelta
@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from fleet.config.host import Host
 from fleet.formats.checkin import Health
 from fleet.formats.codec import from_document
-from fleet.health.faults import Evidence
-from fleet.health.judge import Known, Profile, judge_fleet
+from fleet.health.evaluate import Profile, evaluate_fleet
+from fleet.health.snapshot import FleetSnapshot, MachineSnapshot
 from fleet.store.checkins import CheckIn
 from fleet.store.desired import Desired
 from fleet.store.registry import Machine
@@ -29,21 +29,21 @@ def machine(label="dev-01", state="bound", *, key="", since=NOW - 30 * DAY, **fa
 def reporting(known=None, *, ago=timedelta(minutes=1), **health):
     known = known or machine()
     said = {**HEALTHY, "host": known.host, "label": known.label, "groups": known.groups, **health}
-    return Evidence(known, CheckIn(NOW - ago, "epoch", from_document(said, Health)))
+    return MachineSnapshot(known, CheckIn(NOW - ago, "epoch", from_document(said, Health)))
 
 
-def known_of(*evidence, desired=(DESIRED,), progress=()):
-    return Known(NOW, evidence, {each.profile: each for each in desired}, progress)
+def fleet_of(*snapshot, desired=(DESIRED,), progress=()):
+    return FleetSnapshot(NOW, snapshot, {each.profile: each for each in desired}, progress)
 
 
 def profiles(compiled="r1"):
     return lambda groups: Profile("contractors", "c1") if "contractors" in groups else Profile("all", compiled)
 
 
-def judged(*evidence, hosts=("dev-01",), compiled="r1", limited=False, **known):
+def evaluated(*snapshot, hosts=("dev-01",), compiled="r1", limited=False, **known):
     inventory = hosts and [host if isinstance(host, Host) else Host(host, []) for host in hosts]
-    return judge_fleet(known_of(*evidence, **known), inventory, profiles(compiled), 7 * DAY, limited=limited)
+    return evaluate_fleet(fleet_of(*snapshot, **known), inventory, profiles(compiled), 7 * DAY, limited=limited)
 
 
-def states(survey):
-    return [(verdict.name, verdict.state) for verdict in survey.machines]
+def states(report):
+    return [(health.name, health.state) for health in report.machines]

@@ -4,12 +4,12 @@ from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
 from fleet.health.reports import as_json, as_junit, as_prometheus
-from tests.health.fleets import DAY, DESIRED, NOW, judged, machine, reporting
+from tests.health.fleets import DAY, DESIRED, NOW, evaluated, machine, reporting
 
 ODD_NAME = 'é"}\\ 1\n</testcase>\x00\uffff'
 SHOWN = 'é"}\\ 1\\n</testcase>\\x00\\uffff'
 FAIL_ON = ["unconfirmed", "halted"]
-SURVEY = judged(
+REPORT = evaluated(
     reporting(backlog=7),
     reporting(machine("away"), ago=9 * DAY),
     reporting(machine(ODD_NAME, "unconfirmed")),
@@ -19,7 +19,7 @@ SURVEY = judged(
 
 
 def test_json_has_every_host():
-    report = as_json(SURVEY, FAIL_ON)
+    report = as_json(REPORT, FAIL_ON)
     assert [(host["name"], host["state"], host["fails"]) for host in report["hosts"]] == [
         (ODD_NAME, "unconfirmed", True),
         ("away", "silent", False),
@@ -30,7 +30,7 @@ def test_json_has_every_host():
 
 
 def test_junit_fails_what_counts_and_skips_what_is_tolerated():
-    [suite] = ElementTree.fromstring(as_junit(SURVEY, FAIL_ON))
+    [suite] = ElementTree.fromstring(as_junit(REPORT, FAIL_ON))
     assert [suite.get(name) for name in ("tests", "failures", "skipped")] == ["4", "2", "1"]
     assert [(case.get("name").partition(" (")[0], [child.tag for child in case]) for case in suite] == [
         ("all", ["failure"]),
@@ -41,7 +41,7 @@ def test_junit_fails_what_counts_and_skips_what_is_tolerated():
 
 
 def test_prometheus_reads_what_we_write():
-    families = text_string_to_metric_families(as_prometheus(SURVEY, FAIL_ON))
+    families = text_string_to_metric_families(as_prometheus(REPORT, FAIL_ON))
     samples = {family.name.removeprefix("cursor_fleet_"): family.samples for family in families}
     assert {(each.labels["host"], each.labels["state"]) for each in samples["machine_state"]} == {
         (SHOWN, "unconfirmed"),

@@ -8,7 +8,7 @@ import pytest
 from fleet.config.host import Host
 from fleet.config.load import load_config
 from fleet.errors import FleetError
-from fleet.health.survey import survey_fleet
+from fleet.health.verify import verify_fleet
 from fleet.rollout import deploy
 from fleet.rollout.push import WAITING, Push
 from fleet.rollout.results import Report
@@ -59,8 +59,8 @@ class Admin:
 
     def verify_expects(self):
         push = self.push()
-        survey = survey_fleet(push.db, push.config, list(push.hosts.values()))
-        return {verdict.name: verdict.desired for verdict in survey.machines}
+        report = verify_fleet(push.db, push.config, lambda: list(push.hosts.values()))
+        return {each.name: each.desired for each in report.machines}
 
 
 @pytest.fixture

@@ -2,9 +2,9 @@ import pytest
 
 from fleet.config.host import Host
 from fleet.formats.messages import Answer, Check, MachineFacts
-from fleet.rollout.live_health import judge_live
+from fleet.rollout.live_health import evaluate_live
 from fleet.rollout.results import HostResult
-from tests.health.fleets import DAY, known_of, machine, profiles, reporting, states
+from tests.health.fleets import DAY, fleet_of, machine, profiles, reporting, states
 
 
 def answering(*checks, key="dev-01", **facts):
@@ -15,7 +15,9 @@ def answering(*checks, key="dev-01", **facts):
 
 
 def asked(known, **results):
-    return judge_live(known, [(Host(name.replace("_", "-"), []), each) for name, each in results.items()], profiles())
+    return evaluate_live(
+        known, [(Host(name.replace("_", "-"), []), each) for name, each in results.items()], profiles()
+    )
 
 
 ASLEEP = HostResult("", "unreachable", "Connection timed out")
@@ -39,20 +41,20 @@ ANSWERS = [
 
 @pytest.mark.parametrize(("result", "state", "cause"), ANSWERS)
 def test_the_answer_decides_and_not_an_old_check_in(result, state, cause):
-    [verdict] = asked(known_of(reporting(ago=30 * DAY, release="r0")), dev_01=result).machines
-    assert (verdict.state, cause in verdict.cause, bool(verdict.fix)) == (state, True, state != "healthy")
+    [health] = asked(fleet_of(reporting(ago=30 * DAY, release="r0")), dev_01=result).machines
+    assert (health.state, cause in health.cause, bool(health.fix)) == (state, True, state != "healthy")
 
 
 @pytest.mark.parametrize(("state", "result"), [("retired", ASLEEP), ("revoked", answering())])
 def test_the_registry_still_counts(state, result):
-    assert states(asked(known_of(reporting(machine(state=state))), dev_01=result)) == [("dev-01", state)]
+    assert states(asked(fleet_of(reporting(machine(state=state))), dev_01=result)) == [("dev-01", state)]
 
 
 def test_two_hosts_with_one_key_are_clones():
-    survey = asked(known_of(reporting()), dev_01=answering(), dev_02=answering())
-    assert states(survey) == [("dev-01", "cloned"), ("dev-02", "cloned")]
+    report = asked(fleet_of(reporting()), dev_01=answering(), dev_02=answering())
+    assert states(report) == [("dev-01", "cloned"), ("dev-02", "cloned")]
 
 
 def test_without_the_logger_the_file_says_what_should_run():
-    survey = asked(None, dev_01=answering(), dev_02=answering(key="dev-02", release="r0"))
-    assert states(survey) == [("dev-02", "outdated"), ("dev-01", "healthy")]
+    report = asked(None, dev_01=answering(), dev_02=answering(key="dev-02", release="r0"))
+    assert states(report) == [("dev-02", "outdated"), ("dev-01", "healthy")]

@@ -1,28 +1,25 @@
 """`fleet verify`: one state for each machine."""
 
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from enum import StrEnum
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from fleet.cli.access import with_access
 from fleet.cli.connect import logger_of
-from fleet.cli.health_text import print_survey
+from fleet.cli.health_text import print_health
 from fleet.cli.options import ConfigOption, InventoryOption, LimitOption
 from fleet.config.load import load_config
-from fleet.config.schema import Config
 from fleet.durations import parse_duration
-from fleet.errors import FleetError, UsageError
-from fleet.health.judge import judge_fleet
+from fleet.errors import UsageError
 from fleet.health.reports import as_json, as_junit, as_prometheus
-from fleet.health.survey import profiles_in, read_known
-from fleet.health.verdict import FINDINGS, Survey
+from fleet.health.results import FINDINGS
+from fleet.health.verify import verify_fleet
 from fleet.rollout.ansible.command import Access
 from fleet.rollout.inventory import expected_hosts
-from fleet.rollout.live import ask_hosts
-from fleet.rollout.live_health import judge_live
+from fleet.rollout.live_health import verify_live
 from fleet.spelling import suggestion
 from fleet.terminal.output import JsonOption, print_json
 
@@ -56,42 +53,28 @@ def run(
     if json and output not in (Format.text, Format.json):
         raise UsageError(f"--json and --format {output} ask for different things.", "Give one of them.")
     settings = load_config(config)
-    findings = settings.verify.fail_on if fail_on is None else _findings(fail_on)
-    patience = parse_duration(silent_after or settings.verify.silent_after)
+    findings = settings.verify.fail_on if fail_on is None else _parse_fail_on(fail_on)
+    silence = parse_duration(silent_after or settings.verify.silent_after)
     if live:
-        survey = _ask(settings, inventory, limit, access)
+        report = verify_live(settings, inventory, limit, access, partial(logger_of, settings))
     else:
-        # Ansible reads the inventory in a process of its own, while we check signatures.
-        with logger_of(settings) as db, ThreadPoolExecutor(1) as pool:
-            known = pool.submit(read_known, db)
-            hosts = expected_hosts(settings, inventory, limit, access)
-            survey = judge_fleet(known.result(), hosts, profiles_in(settings), patience, limited=limit is not None)
+        read_hosts = partial(expected_hosts, settings, inventory, limit, access)
+        with logger_of(settings) as db:
+            report = verify_fleet(db, settings, read_hosts, silent_after=silence, limited=limit is not None)
     if json or output == Format.json:
-        print_json(as_json(survey, findings))
+        print_json(as_json(report, findings))
     elif output == Format.text:
-        print_survey(survey, failed=survey.fails(findings), everything=everything)
+        print_health(report, failed=report.fails(findings), everything=everything)
     else:
-        sys.stdout.buffer.write((as_junit if output == Format.junit else as_prometheus)(survey, findings).encode())
-    if survey.fails(findings):
+        sys.stdout.buffer.write((as_junit if output == Format.junit else as_prometheus)(report, findings).encode())
+    if report.fails(findings):
         raise typer.Exit(1)
 
 
-def _findings(given: list[str]) -> list[str]:
+def _parse_fail_on(given: list[str]) -> list[str]:
     words = [word.strip().lower().replace(" ", "-").replace("_", "-") for listed in given for word in listed.split(",")]
     for word in words:
         if word not in FINDINGS and words != ["none"]:
             cause = f'"{word}" is not a finding.{suggestion(word, FINDINGS)}'
             raise UsageError(cause, f"Give --fail-on none, or any of: {', '.join(FINDINGS)}.")
     return words
-
-
-def _ask(config: Config, inventory: str | None, limit: str | None, access: Access) -> Survey:
-    """A logger that is down is a reason to ask the hosts, so it does not stop that."""
-    results, known, failure = ask_hosts(config, inventory, limit, access), None, ""
-    if config.logger:
-        try:
-            with logger_of(config) as db:
-                known = read_known(db)
-        except FleetError as error:
-            failure = f"Keys were not checked, and releases were compared with fleet.yaml. {error}"
-    return judge_live(known, results, profiles_in(config))._replace(failure=failure)

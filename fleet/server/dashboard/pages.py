@@ -42,19 +42,19 @@ WINDOWS = {
 
 
 def health(request: Request) -> Response:
-    survey, progress = _source(request).health.get()
+    report, progress = _source(request).health.get()
     state, name = request.query_params.get("state"), request.query_params.get("name", "").strip().casefold()
     machines = [
-        verdict
-        for verdict in survey.machines
-        if (not state or verdict.state == state)
-        and (name in verdict.name.casefold() or verdict.machine.startswith(name))
+        machine
+        for machine in report.machines
+        if (not state or machine.state == state)
+        and (name in machine.name.casefold() or machine.machine.startswith(name))
     ]
     deploys: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for host in progress:
         deploys[host.profile, host.release][host.state] += 1
     return page(
-        request, "health.html", survey=survey, deploys=deploys, machines=paged(request, machines, MACHINES_ON_A_PAGE)
+        request, "health.html", report=report, deploys=deploys, machines=paged(request, machines, MACHINES_ON_A_PAGE)
     )
 
 

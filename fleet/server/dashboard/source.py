@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
 from fleet.config.load import load_config
-from fleet.health.survey import survey_fleet
-from fleet.health.verdict import Survey
+from fleet.health.results import FleetHealth
+from fleet.health.verify import verify_fleet
 from fleet.rollout.ansible.command import Access
 from fleet.rollout.inventory import expected_hosts
 from fleet.store.client.connection import Database
 from fleet.store.desired import Progress, read_progress
 
-# A survey checks a signature for each machine, and reading the inventory starts Ansible. Paging should do neither.
-SURVEY_LASTS_S = 15
+# Verifying checks a signature for each machine, and reading the inventory starts Ansible. Paging should do neither.
+HEALTH_LASTS_S = 15
 INVENTORY_LASTS_S = 300
 
 Value = TypeVar("Value")
@@ -40,12 +40,12 @@ class Kept(Generic[Value]):
 
 class Source(NamedTuple):
     db: Database
-    health: Kept[tuple[Survey, list[Progress]]]
+    health: Kept[tuple[FleetHealth, list[Progress]]]
 
 
 def source_of(db: Database, config_file: Path | None, inventory: str | None, access: Access | None) -> Source:
     """Reads the inventory at once, while a Vault password can still be asked for."""
     hosts = Kept(lambda: expected_hosts(load_config(config_file), inventory, None, access), INVENTORY_LASTS_S)
     hosts.get()
-    health = Kept(lambda: (survey_fleet(db, load_config(config_file), hosts.get()), read_progress(db)), SURVEY_LASTS_S)
+    health = Kept(lambda: (verify_fleet(db, load_config(config_file), hosts.get), read_progress(db)), HEALTH_LASTS_S)
     return Source(db, health)

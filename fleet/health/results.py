@@ -1,48 +1,30 @@
-"""What is said of each machine and of the fleet."""
+"""The results of an evaluation: the health of each machine, each rollout and the fleet."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
 from datetime import datetime
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 from fleet.config.schema import Finding
+from fleet.formats.fault import Fault, HealthState
 
-State = Finding | Literal["retired", "healthy"]
 # The worst first. A machine with several faults takes the state of its worst.
-STATES: tuple[State, ...] = (
-    "cloned",
-    "revoked",
-    "drifted",
-    "degraded",
-    "unconfirmed",
-    "paused",
-    "outdated",
-    "unreachable",
-    "not-installed",
-    "silent",
-    "unlisted",
-    "retired",
-    "healthy",
-)
+MACHINE_STATES: tuple[HealthState, ...] = tuple(state for state in get_args(HealthState) if state != "halted")
+# The states that `fail_on` can name.
 FINDINGS: tuple[Finding, ...] = get_args(Finding)
 
 
-class Fault(NamedTuple):
-    state: State
-    cause: str
-    # Never holds a machine's name, which it chose itself: people paste this into a shell.
-    fix: str
-
-
-class Verdict(NamedTuple):
+class MachineHealth(NamedTuple):
     name: str
     in_inventory: bool
     profile: str
+    # The release that it should run.
     desired: str
     # Whether the rollout of `desired` is halted.
     halted: bool
     # The worst first.
     faults: Sequence[Fault] = ()
+    # Its id, or "" if it has no key.
     machine: str = ""
     os: str = ""
     release: str = ""
@@ -52,8 +34,12 @@ class Verdict(NamedTuple):
     seen: datetime | None = None
 
     @property
-    def state(self) -> State:
+    def state(self) -> HealthState:
         return self.faults[0].state if self.faults else "healthy"
+
+    @property
+    def code(self) -> str:
+        return self.faults[0].code if self.faults else ""
 
     @property
     def cause(self) -> str:
@@ -68,12 +54,12 @@ class Verdict(NamedTuple):
         return self.state not in ("healthy", "retired")
 
     def fails(self, fail_on: Collection[str]) -> bool:
-        """Any fault counts, so that one that is tolerated cannot hide one that is not."""
+        """Whether any fault is in `fail_on`. A worse fault that is tolerated must not hide it."""
         return any(fault.state in fail_on for fault in self.faults)
 
 
 class Rollout(NamedTuple):
-    """How far the machines of one profile have come."""
+    """How many of one profile's machines run its release."""
 
     profile: str
     release: str
@@ -84,37 +70,37 @@ class Rollout(NamedTuple):
     # Why it was halted, or "".
     halted: str
     machines: int
-    # Those that last said that they run it.
+    # How many of them last reported this release.
     current: int
 
 
-class Survey(NamedTuple):
+class FleetHealth(NamedTuple):
     # By the logger's clock.
     now: datetime
     # The worst first, then by name.
-    machines: list[Verdict]
+    machines: list[MachineHealth]
     rollouts: list[Rollout]
-    # Worth knowing, and no finding.
+    # Information that does not change the exit status.
     notices: list[str]
-    # Why the logger could not be asked, in a live survey.
+    # With --live: why the logger could not be read.
     failure: str = ""
 
-    def counts(self) -> dict[State, int]:
-        counted = Counter(verdict.state for verdict in self.machines)
-        return {state: counted[state] for state in STATES}
+    def counts(self) -> dict[HealthState, int]:
+        counted = Counter(health.state for health in self.machines)
+        return {state: counted[state] for state in MACHINE_STATES}
 
     def fails(self, fail_on: Collection[str]) -> bool:
         halted = "halted" in fail_on and any(rollout.halted for rollout in self.rollouts)
-        return bool(self.failure) or halted or any(verdict.fails(fail_on) for verdict in self.machines)
+        return bool(self.failure) or halted or any(health.fails(fail_on) for health in self.machines)
 
     def pending_hosts(self) -> list[str]:
         """The inventory's hosts that are not known to be current and healthy, and that a deploy may touch."""
         return sorted(
-            verdict.name
-            for verdict in self.machines
-            if verdict.in_inventory and verdict.is_problem and verdict.state != "revoked"
+            health.name
+            for health in self.machines
+            if health.in_inventory and health.is_problem and health.state != "revoked"
         )
 
 
 def worst_first(faults: Collection[Fault]) -> list[Fault]:
-    return sorted(faults, key=lambda fault: STATES.index(fault.state))
+    return sorted(faults, key=lambda fault: MACHINE_STATES.index(fault.state))

@@ -4,11 +4,11 @@ import pytest
 from msgspec.structs import replace
 
 from fleet.config.host import Host
-from fleet.health.faults import Evidence
-from fleet.health.verdict import FINDINGS, STATES
+from fleet.health.results import FINDINGS, MACHINE_STATES
+from fleet.health.snapshot import MachineSnapshot
 from fleet.store.checkins import CheckIn
 from fleet.store.desired import Progress
-from tests.health.fleets import DAY, DESIRED, NOW, judged, machine, reporting, states
+from tests.health.fleets import DAY, DESIRED, NOW, evaluated, machine, reporting, states
 
 CLOCK = int(NOW.timestamp())
 DRIFT = {"code": "drift", "cause": "hooks.json is missing"}
@@ -19,7 +19,7 @@ ONE_MACHINE = [
     (reporting(), "healthy", "", ""),
     (reporting(ago=6 * DAY), "healthy", "", ""),
     (reporting(ago=8 * DAY), "silent", "No check-in for 8d.", "fleet machines retire"),
-    (Evidence(machine()), "silent", "no sound check-in", "--live"),
+    (MachineSnapshot(machine()), "silent", "no sound check-in", "--live"),
     (reporting(release="r0"), "outdated", "release r0, not r1", "deploy --pending"),
     (reporting(runtime="t0"), "outdated", "runtime t0, not t1", "deploy --pending"),
     (reporting(os="macos", arch="arm64", runtime="never-deployed-target"), "healthy", "", ""),
@@ -39,7 +39,7 @@ ONE_MACHINE = [
     (reporting(paused_until=CLOCK + 100, clock_skew_s=200), "healthy", "", ""),
     (reporting(paused_until=CLOCK - 100, clock_skew_s=-200), "paused", "another 1m 40s", "ends by itself"),
     (reporting()._replace(clones=["a", "b"]), "cloned", "a, b", "disk images"),
-    (Evidence(machine(), CheckIn(NOW, "epoch", None)), "degraded", "cannot read", "Upgrade"),
+    (MachineSnapshot(machine(), CheckIn(NOW, "epoch", None)), "degraded", "cannot read", "Upgrade"),
     (reporting(machine(state="unconfirmed")), "unconfirmed", "registered itself", "machines approve"),
     (reporting(machine(state="revoked")), "revoked", "revoked", "uninstall --force"),
     (reporting(machine(state="retired"), ago=99 * DAY), "retired", "Retired on 2026-12-05", "machines approve"),
@@ -50,35 +50,35 @@ ONE_MACHINE = [
 ]
 
 
-@pytest.mark.parametrize(("evidence", "state", "cause", "fix"), ONE_MACHINE)
-def test_one_state_with_its_cause_and_fix(evidence, state, cause, fix):
-    [verdict] = judged(evidence).machines
-    assert verdict.state == state
-    assert cause in verdict.cause
-    assert fix in verdict.fix
-    assert bool(verdict.cause) == bool(verdict.fix) == (state != "healthy")
+@pytest.mark.parametrize(("snapshot", "state", "cause", "fix"), ONE_MACHINE)
+def test_one_state_with_its_cause_and_fix(snapshot, state, cause, fix):
+    [health] = evaluated(snapshot).machines
+    assert health.state == state
+    assert cause in health.cause
+    assert fix in health.fix
+    assert bool(health.cause) == bool(health.fix) == (state != "healthy")
 
 
 def test_every_finding_has_its_place_in_the_order():
-    assert set(STATES) == {*FINDINGS, "healthy", "retired"} - {"halted"}
+    assert set(MACHINE_STATES) == {*FINDINGS, "healthy", "retired"} - {"halted"}
 
 
 def test_the_worst_fault_gives_the_state_and_a_tolerated_one_hides_no_other():
-    survey = judged(reporting(release="r0", problems=[DRIFT], paused_until=CLOCK + 60))
-    assert [fault.state for fault in survey.machines[0].faults] == ["drifted", "paused", "outdated"]
-    assert survey.fails(["outdated"])
-    assert not survey.fails(["silent"])
+    report = evaluated(reporting(release="r0", problems=[DRIFT], paused_until=CLOCK + 60))
+    assert [fault.state for fault in report.machines[0].faults] == ["drifted", "paused", "outdated"]
+    assert report.fails(["outdated"])
+    assert not report.fails(["silent"])
 
 
 def test_a_laptop_on_holiday_is_only_silent():
-    survey = judged(reporting(ago=20 * DAY, release="r0", problems=[DRIFT]))
-    assert not survey.fails(set(FINDINGS) - {"silent"})
+    report = evaluated(reporting(ago=20 * DAY, release="r0", problems=[DRIFT]))
+    assert not report.fails(set(FINDINGS) - {"silent"})
 
 
 def test_a_host_that_no_deploy_reached_says_why():
     progress = [Progress("dev-01", "all", "r1", "unreachable", "Connection timed out", at=NOW)]
-    [verdict] = judged(progress=progress).machines
-    assert (verdict.state, verdict.cause) == (
+    [health] = evaluated(progress=progress).machines
+    assert (health.state, health.cause) == (
         "not-installed",
         "The last deploy left it unreachable: Connection timed out.",
     )
@@ -116,29 +116,31 @@ SEVERAL_KEYS = {
 }
 
 
-@pytest.mark.parametrize(("evidence", "expected"), SEVERAL_KEYS.values(), ids=SEVERAL_KEYS)
-def test_keys_are_matched_to_hosts(evidence, expected):
-    assert states(judged(*evidence, progress=[Progress("deployed", "all", "r1", "changed")])) == expected
+@pytest.mark.parametrize(("snapshot", "expected"), SEVERAL_KEYS.values(), ids=SEVERAL_KEYS)
+def test_keys_are_matched_to_hosts(snapshot, expected):
+    assert states(evaluated(*snapshot, progress=[Progress("deployed", "all", "r1", "changed")])) == expected
 
 
 def test_a_limit_leaves_out_all_else():
-    assert states(judged(reporting(), reporting(machine("dev-02")), limited=True)) == [("dev-01", "healthy")]
+    assert states(evaluated(reporting(), reporting(machine("dev-02")), limited=True)) == [("dev-01", "healthy")]
 
 
 def test_without_an_inventory_the_registry_stands_in():
-    survey = judged(reporting(), reporting(machine("dev-02"), release="r0"), Evidence(machine("dev-03")), hosts=None)
-    assert states(survey) == [("dev-02", "outdated"), ("dev-03", "silent"), ("dev-01", "healthy")]
+    report = evaluated(
+        reporting(), reporting(machine("dev-02"), release="r0"), MachineSnapshot(machine("dev-03")), hosts=None
+    )
+    assert states(report) == [("dev-02", "outdated"), ("dev-03", "silent"), ("dev-01", "healthy")]
 
 
 def test_the_inventory_gives_a_host_its_profile_whatever_the_machine_says():
-    [verdict] = judged(reporting(groups=[]), hosts=[Host("dev-01", ["contractors"])]).machines
-    assert (verdict.state, verdict.profile, verdict.desired) == ("outdated", "contractors", "c1")
+    [health] = evaluated(reporting(groups=[]), hosts=[Host("dev-01", ["contractors"])]).machines
+    assert (health.state, health.profile, health.desired) == ("outdated", "contractors", "c1")
 
 
 def test_the_desired_state_decides_and_not_an_edit_of_the_file():
-    survey = judged(reporting(), compiled="r2")
-    assert states(survey) == [("dev-01", "healthy")]
-    assert "fleet.yaml differs" in survey.notices[0]
+    report = evaluated(reporting(), compiled="r2")
+    assert states(report) == [("dev-01", "healthy")]
+    assert "fleet.yaml differs" in report.notices[0]
 
 
 @pytest.mark.parametrize(
@@ -146,33 +148,33 @@ def test_the_desired_state_decides_and_not_an_edit_of_the_file():
     [([], "healthy"), ([DESIRED], "healthy"), ([replace(DESIRED, rolled_back=True)], "outdated")],
 )
 def test_a_package_may_be_ahead_of_a_deploy_but_not_of_a_rollback(desired, state):
-    survey = judged(reporting(release="r2", runtime="t2"), hosts=[], compiled="r2", desired=desired)
-    assert states(survey) == [("dev-01", state)]
+    report = evaluated(reporting(release="r2", runtime="t2"), hosts=[], compiled="r2", desired=desired)
+    assert states(report) == [("dev-01", state)]
 
 
 def test_a_halted_rollout_is_a_finding_and_changes_the_fix():
-    survey = judged(reporting(), desired=[HALTED], compiled="r2")
-    assert survey.fails(["halted"])
-    assert survey.machines[0].halted
-    assert "fleet rollback" in survey.machines[0].fix
-    assert "--pending" not in survey.machines[0].fix
+    report = evaluated(reporting(), desired=[HALTED], compiled="r2")
+    assert report.fails(["halted"])
+    assert report.machines[0].halted
+    assert "fleet rollback" in report.machines[0].fix
+    assert "--pending" not in report.machines[0].fix
 
 
 def test_progress_counts_the_machines_that_are_expected():
     fleet = [reporting(), reporting(machine("b"), runtime="t0"), reporting(machine("c", "retired"))]
-    [rollout] = judged(*fleet, hosts=["dev-01", "b", "c", "d"]).rollouts
+    [rollout] = evaluated(*fleet, hosts=["dev-01", "b", "c", "d"]).rollouts
     assert (rollout.current, rollout.machines) == (1, 3)
 
 
 def test_pending_hosts_are_those_that_a_deploy_could_help():
     fleet = [reporting(), reporting(machine("old"), release="r0"), reporting(machine("outside"), release="r0")]
     fleet += [reporting(machine("gone", "retired")), reporting(machine("stolen", "revoked"))]
-    assert judged(*fleet, hosts=["dev-01", "old", "gone", "stolen", "new"]).pending_hosts() == ["new", "old"]
+    assert evaluated(*fleet, hosts=["dev-01", "old", "gone", "stolen", "new"]).pending_hosts() == ["new", "old"]
 
 
 def test_notices_tell_of_sleepers_and_of_retired_machines_that_are_back():
     fleet = [reporting(ago=timedelta(hours=3)), reporting(machine("back", "retired"))]
     fleet.append(reporting(machine("just-retired", "retired", since=NOW)))
-    asleep, back = judged(*fleet).notices
+    asleep, back = evaluated(*fleet).notices
     assert asleep.startswith("Asleep or offline") and "1 machine" in asleep
     assert back.startswith("Retired, but still reporting: 1 machine.")
