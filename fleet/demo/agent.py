@@ -11,7 +11,7 @@ from fleet.agents.cursor.hooksfile import our_entries
 from fleet.demo.stories import Action, Story
 from fleet.errors import FleetError
 from fleet.machine.layout import Layout
-from fleet.machine.platforms.interface import platform_of
+from fleet.machine.platforms.interface import run_hook
 
 Reply = dict[str, Any]
 # Takes an event and its payload.
@@ -28,7 +28,7 @@ def through_hooks(layout: Layout) -> Send:
     entries = our_entries(layout.hooks_file.read_bytes())
 
     def send(event: str, payload: bytes) -> Reply:
-        done = platform_of(layout).run_hook(layout, entries[event][0]["command"], payload)
+        done = run_hook(layout, entries[event][0]["command"], payload)
         if done.returncode:
             raise FleetError(f"The hook for {event} failed: {done.stderr.decode(errors='replace').strip()}")
         return dict(json.loads(done.stdout))

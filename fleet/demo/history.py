@@ -16,7 +16,7 @@ from fleet.formats.record import seal
 from fleet.machine.hook.judge import Call, caller_of, judge, load_rulebook
 from fleet.machine.installer.credentials import SIGNING_KEY
 from fleet.machine.layout import Layout
-from fleet.machine.platforms.interface import platform_of
+from fleet.machine.platforms.interface import secret_store_of
 from fleet.store.client.connection import Database
 from fleet.store.client.ingest import deliver
 
@@ -28,7 +28,7 @@ def add_history(db: Database, layout: Layout) -> int:
     name = layout.root.name
     role, chance, rulebook = role_of(name), random.Random(name), load_rulebook(layout)
     caller = caller_of(layout, role, f"/home/{role}")
-    signer = load_signer(platform_of(layout).load_secrets(layout, [SIGNING_KEY])[SIGNING_KEY], new_epoch())
+    signer = load_signer(secret_store_of(layout).load([SIGNING_KEY])[SIGNING_KEY], new_epoch())
     envelope = {"host": name, "user": role, "release": rulebook.release_id, "scope": layout.scope}
     sealed: list[bytes] = []
     clock_ms = 0

@@ -16,7 +16,7 @@ from fleet.errors import UsageError
 from fleet.machine.files import content_of
 from fleet.machine.installer.lock import installer_lock
 from fleet.machine.layout import Layout, layout_for
-from fleet.machine.platforms import supervised
+from fleet.machine.platforms.posix import daemon
 from fleet.packaging.programs import cache_folder
 from fleet.resources import TEMPLATES
 
@@ -93,7 +93,7 @@ def write_project(folder: Path, port: int) -> None:
 def mongod_pid(folder: Path) -> int | None:
     """A pid file outlives a restart of the machine, and its number is given out again."""
     text = (content_of(folder / "logger" / "mongod.pid") or b"").strip()
-    is_ours = text.isdigit() and os.fsencode(folder / "logger" / "db") in supervised.command_line(int(text))
+    is_ours = text.isdigit() and os.fsencode(folder / "logger" / "db") in daemon.command_line(int(text))
     return int(text) if is_ours else None
 
 
@@ -103,7 +103,7 @@ def stop_demo(folder: Path, *, gently: bool = True) -> None:
         layout = machine_layout(folder, root.name)
         # An interrupted deploy may have left an installer that is about to start the service.
         with contextlib.suppress(FileNotFoundError), installer_lock(layout):
-            supervised.stop(layout)
+            daemon.stop(layout)
     deadline = time.monotonic() + (MONGOD_STOP_S if gently else 0)
     with contextlib.suppress(ProcessLookupError):
         if pid := mongod_pid(folder):

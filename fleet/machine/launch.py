@@ -10,7 +10,7 @@ from pathlib import Path
 PARTS = {
     "installer": "fleet.machine.installer.main",
     "service": "fleet.machine.service.main",
-    "start": "fleet.machine.platforms.supervised",
+    "start": "fleet.machine.platforms.posix.daemon",
     "windows-host": "fleet.machine.platforms.windows.host",
     "package": "fleet.machine.package",
     "run": "fleet.machine.admin_hooks.main",

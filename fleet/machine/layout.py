@@ -73,8 +73,17 @@ class Layout(NamedTuple):
         """The folder of the installer and the privileged part of the service."""
         return self.state / "private"
 
+    @property
+    def service_log(self) -> Path:
+        """Where the service writes its log, unless systemd takes it."""
+        return self.private / "service.log"
+
     def scripts(self, release_id: str) -> Path:
         return self.code / "scripts" / release_id
+
+    def launch_arguments(self, part: str) -> list[str]:
+        """The command that runs one of the parts in launch.py, through the `current` link."""
+        return [str(self.python), "-I", str(self.current / "launch.py"), part]
 
 
 def layout_for(platform: PlatformName = THIS_OS, scope: Scope = "enterprise", root: str = "") -> Layout:

@@ -21,7 +21,7 @@ from fleet.machine.installed import read_release
 from fleet.machine.installer.call import addressed_to
 from fleet.machine.installer.main import REQUEST_LIMIT, answer_to, read_request
 from fleet.machine.layout import Layout, load_layout
-from fleet.machine.platforms.interface import platform_of
+from fleet.machine.platforms.interface import files_of
 
 # Where the MDM's credential script leaves the secrets, under the system's root. It is the home of root or SYSTEM,
 # where no plain user can read or plant a file.
@@ -52,7 +52,7 @@ def _hand_over_file(layout: Layout) -> Path:
 
 def _handed_over(layout: Layout) -> bytes:
     path = _hand_over_file(layout)
-    if os.path.lexists(path) and (reason := platform_of(layout).distrust(layout, path)):
+    if os.path.lexists(path) and (reason := files_of(layout).why_untrusted(path)):
         raise FleetError(f"{path} cannot be trusted: {reason}.", "Delete it, and run the credential script again.")
     return content_of(path) or b""
 

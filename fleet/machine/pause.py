@@ -8,7 +8,7 @@ from fleet.errors import UsageError
 from fleet.formats.codec import from_json, to_json
 from fleet.machine.files import content_of
 from fleet.machine.layout import Layout
-from fleet.machine.platforms.interface import platform_of
+from fleet.machine.platforms.interface import files_of
 
 PAUSE_FORMAT = 1
 LONGEST_PAUSE_S = 7 * 24 * 3600
@@ -27,7 +27,7 @@ def paused_until(layout: Layout) -> int:
         pause = from_json(content_of(layout.pause_file) or b"", Pause)
     except ValueError:
         return 0
-    if platform_of(layout).distrust(layout, layout.pause_file):
+    if files_of(layout).why_untrusted(layout.pause_file):
         return 0
     since, until = pause.since, pause.until
     # A clock that is set back before the start ends the pause, instead of stretching it.
@@ -40,7 +40,7 @@ def start_pause(layout: Layout, seconds: int) -> int:
             "A pause lasts from one second to 7 days.", "For longer, put the machine in a group with `mode: monitor`."
         )
     since = int(time.time())
-    platform_of(layout).publish(layout, layout.pause_file, to_json(Pause(since, since + seconds)))
+    files_of(layout).publish(layout.pause_file, to_json(Pause(since, since + seconds)))
     return since + seconds
 
 

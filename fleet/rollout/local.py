@@ -19,7 +19,7 @@ from fleet.machine.files import content_of, remove_tree
 from fleet.machine.installer.call import call_installer
 from fleet.machine.installer.runtime_files import FRESH
 from fleet.machine.layout import Layout
-from fleet.machine.platforms.interface import platform_of
+from fleet.machine.platforms.interface import files_of
 from fleet.machine.users import this_user
 from fleet.packaging.runtime.build import build_runtime
 from fleet.packaging.runtime.place import place_runtime
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 
 def require_rights(layout: Layout) -> None:
-    if platform_of(layout).may_install(layout):
+    if files_of(layout).may_install():
         return
     if layout.scope == "user":
         raise FleetError(f"{layout.root} is another user's home.", "Run it as that user, without sudo.")

@@ -25,7 +25,7 @@ from fleet.formats.release import Release, with_id
 from fleet.machine.client import ask_service
 from fleet.machine.installer.call import call_installer
 from fleet.machine.layout import layout_for
-from fleet.machine.platforms import supervised
+from fleet.machine.platforms.posix import daemon
 from fleet.packaging.runtime.build import build_runtime
 from fleet.packaging.runtime.place import place_runtime
 from fleet.packaging.runtime.targets import this_target
@@ -102,10 +102,10 @@ class Machine:
     def kill_service(self):
         """As a crash would: every process of it at once. `ask("repair")` starts it again."""
         os.killpg(os.getpgid(self.service_pid()), signal.SIGKILL)
-        eventually(lambda: not supervised.is_running(self.layout, kept=False))
+        eventually(lambda: not daemon.is_running(self.layout, in_loop=False))
 
     def stop_service(self):
-        supervised.stop(self.layout)
+        daemon.stop(self.layout)
 
 
 @pytest.fixture

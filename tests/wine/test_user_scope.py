@@ -53,7 +53,7 @@ def test_a_projects_launcher_adds_its_rules_and_allows_where_there_is_no_fleet(w
         assert reply(event, "set USERPROFILE=C:\\colleague&& ") == reply_for(event)
 
 
-def test_the_keeper_starts_a_failed_service_again(windows, layout):
+def test_the_restart_loop_starts_a_failed_service_again(windows, layout):
     crashed = windows.service_pid("user")
     windows.run("taskkill", "/f", "/pid", str(crashed))
     eventually(lambda: windows.answered_by(layout) == "service")

@@ -14,7 +14,7 @@ from fleet.machine.doctor.report import Collected, Report, examine, usable_runti
 from fleet.machine.installer.call import call_installer
 from fleet.machine.installs import installs_here
 from fleet.machine.layout import Layout
-from fleet.machine.platforms.interface import platform_of
+from fleet.machine.platforms.interface import files_of
 from fleet.terminal.output import JsonOption, print_error, print_json, print_table, say
 from fleet.wording import plain
 
@@ -24,7 +24,7 @@ LEVELS = {"full": "In full, with secrets redacted", "metadata": "Only paths, siz
 
 def _repair(installs: list[Layout], *, as_json: bool) -> None:
     """A failure is shown, and the checks then say what is left."""
-    ours = [layout for layout in installs if platform_of(layout).may_install(layout)]
+    ours = [layout for layout in installs if files_of(layout).may_install()]
     if installs and not ours:
         raise FleetError("Only an administrator can repair this install.", "Run it with sudo, or as an administrator.")
     for layout in ours:

@@ -15,7 +15,7 @@ from fleet.machine.client import ask_service
 from fleet.machine.installs import installs_here
 from fleet.machine.layout import Layout
 from fleet.machine.pause import end_pause, paused_until, start_pause
-from fleet.machine.platforms.interface import platform_of
+from fleet.machine.platforms.interface import files_of
 from fleet.machine.spool.inbox import leave_note
 from fleet.machine.users import this_user
 from fleet.policy.redaction.redact import redact
@@ -32,7 +32,7 @@ def _pausable(scope: Scope | None) -> Layout:
     )
     if not installs:
         raise FleetError("There is no such install of fleet on this machine.", "`fleet doctor` shows what is here.")
-    if not platform_of(installs[0]).may_install(installs[0]):
+    if not files_of(installs[0]).may_install():
         raise FleetError("Only an administrator can pause this machine.", "Run it with sudo, or as an administrator.")
     return installs[0]
 

@@ -19,7 +19,7 @@ from fleet.machine.installer.ledger import read_ledger
 from fleet.machine.installer.self_test import denies_force_push, self_test
 from fleet.machine.layout import Layout
 from fleet.machine.pause import paused_until
-from fleet.machine.platforms.interface import platform_of
+from fleet.machine.platforms.interface import path_command_of
 
 
 def _hooks_file(layout: Layout, release: Release) -> Check:
@@ -78,7 +78,7 @@ def _extras(layout: Layout) -> Iterator[Check]:
         yield Check(
             "pause", "note", f"Rules are not enforced until {ends}.", FaultCode.PAUSED.local_fix, FaultCode.PAUSED
         )
-    state = platform_of(layout).command_state(layout)
+    state = path_command_of(layout).state()
     if state == "missing":
         yield note("command", "The fleet command is not on PATH.", repair_fix(layout))
     elif state == "foreign":

@@ -15,6 +15,7 @@ from fleet.formats.fault import FaultCode
 from fleet.formats.install_paths import Scope
 from fleet.formats.messages import Check, Request
 from fleet.formats.release import Release
+from fleet.machine import users
 from fleet.machine.doctor.check import fail
 from fleet.machine.doctor.cursor import installed_version, log_check, version_check
 from fleet.machine.doctor.levels import Level, clash_checks, find_levels
@@ -51,14 +52,12 @@ def _as_the_developer() -> Iterator[Path]:
     if sys.platform == "win32" or os.geteuid() != 0 or not invoker.isdigit():
         yield Path.home()
         return
-    from fleet.machine.users import user_of
-
     group, groups, invokers_group = os.getegid(), os.getgroups(), os.environ.get("SUDO_GID", "")
     os.setgroups([])
     os.setegid(int(invokers_group if invokers_group.isdigit() else invoker))
     os.seteuid(int(invoker))
     try:
-        yield Path(user_of(int(invoker))[1] or "/nonexistent")
+        yield Path(users.user_of(int(invoker))[1] or "/nonexistent")
     finally:
         os.seteuid(0)
         os.setegid(group)

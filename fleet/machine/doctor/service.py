@@ -10,9 +10,9 @@ from fleet.formats.release import Release
 from fleet.machine.doctor.check import fail, local_fix, note, ok
 from fleet.machine.installed import Installed
 from fleet.machine.installer.credentials import LOGGER, SIGNING_KEY, why_credential
-from fleet.machine.installer.running import boot_warning, service_status
+from fleet.machine.installer.running import service_status
 from fleet.machine.layout import Layout
-from fleet.machine.platforms.interface import platform_of
+from fleet.machine.platforms.interface import files_of, secret_store_of, service_manager_of
 
 CLOCK_SKEW_LIMIT_S = 300
 # How long the service may take to find that the logger is gone, and that it is back.
@@ -33,7 +33,7 @@ def _causes(health: Health, code: str) -> str:
 
 
 def _service(layout: Layout, installed: Installed, status: Status | None) -> Check:
-    state = platform_of(layout).service_state(layout)
+    state = service_manager_of(layout).state()
     if status is None:
         detail = f"{SERVICE_STATES[state]} Rules still hold, and events wait in the inbox."
         return fail("service", FaultCode.SERVICE, detail, layout)
@@ -47,10 +47,10 @@ def _service(layout: Layout, installed: Installed, status: Status | None) -> Che
 
 
 def _keyring(layout: Layout, release: Release, status: Status) -> Check:
-    platform, held = platform_of(layout), set(status.secrets)
-    store = platform.secret_store(layout)
+    held = set(status.secrets)
+    store = secret_store_of(layout).label
     # The running service may remember what the store has lost.
-    if platform.may_install(layout) and (stored := platform.secret_names(layout)) is not None:
+    if files_of(layout).may_install() and (stored := secret_store_of(layout).names()) is not None:
         held &= stored
     tokens = [f"token:{webhook.name}" for webhook in release.webhooks if webhook.token]
     missing = [name for name in (SIGNING_KEY, *([LOGGER] if release.logger else []), *tokens) if name not in held]
@@ -111,10 +111,10 @@ def _status_after_shipping(layout: Layout) -> Status | None:
 def service_checks(layout: Layout, installed: Installed, release: Release) -> Iterator[Check]:
     status = _status_after_shipping(layout)
     yield _service(layout, installed, status)
-    if warning := boot_warning(layout):
+    if warning := service_manager_of(layout).boot_warning():
         yield note("boot", warning)
     if status is None:
-        yield note("keyring", f"The credential store is {platform_of(layout).secret_store(layout)}.")
+        yield note("keyring", f"The credential store is {secret_store_of(layout).label}.")
         return
     yield _keyring(layout, release, status)
     yield _logger(layout, installed, release, status)

@@ -110,4 +110,5 @@ def run(script: str, event: str) -> None:
     try:
         os.write(1, reply)
     finally:
-        os._exit(0)  # Shutting the interpreter down takes longer than all of the above.
+        # Shutting the interpreter down takes longer than all of the above.
+        os._exit(0)  # type: ignore[attr-defined, unused-ignore]

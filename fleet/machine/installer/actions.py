@@ -17,6 +17,7 @@ from fleet.machine.installer.ledger import facts_of, kept_release, read_ledger, 
 from fleet.machine.installer.lock import installer_lock
 from fleet.machine.installer.runtime_files import FRESH
 from fleet.machine.installer.step import Run
+from fleet.machine.platforms.interface import service_manager_of
 
 
 def _checked_release(request: Request) -> Release:
@@ -109,7 +110,7 @@ def _converge_or_revert(run: Run, request: Request, target: Target, before: Inst
             earlier = {**asdict(version_of(before)), "previous": before.previous, "issued": before.issued}
             write_ledger(run.layout, replace(read_ledger(run.layout), **earlier))
             if not before.release:
-                run.platform.remove_service(run.layout)
+                service_manager_of(run.layout).remove()
                 run.layout.installed_file.unlink(missing_ok=True)
                 run.layout.release_file.unlink(missing_ok=True)
         if not before.release:

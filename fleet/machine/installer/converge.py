@@ -17,7 +17,6 @@ from fleet.machine.installer.hooks_file import entries_for, hooks_steps, remembe
 from fleet.machine.installer.ledger import keep_release, read_ledger, write_ledger
 from fleet.machine.installer.public_files import file_steps, folder_steps
 from fleet.machine.installer.running import (
-    boot_warning,
     converge_service,
     require_restart,
     service_status,
@@ -25,6 +24,7 @@ from fleet.machine.installer.running import (
 )
 from fleet.machine.installer.self_test import self_test
 from fleet.machine.installer.step import Run
+from fleet.machine.platforms.interface import path_command_of, secret_store_of, service_manager_of
 from fleet.machine.spool.inbox import leave_note
 
 
@@ -84,7 +84,7 @@ def converge(run: Run, request: Request, target: Target, own: Path) -> None:
 def _look(run: Run, request: Request, installed: Installed) -> tuple[Status | None, set[str]]:
     """What the service says, if it answers, and the names of the secrets that the machine holds."""
     layout, status = run.layout, service_status(run.layout)
-    if (names := run.platform.secret_names(layout)) is not None:
+    if (names := secret_store_of(layout).names()) is not None:
         return status, names
     if status is None and installed.release and not run.check and not request.by_service:
         # It may be beyond starting until the rest is mended.
@@ -139,7 +139,7 @@ def _switch(run: Run, request: Request, target: Target, status: Status | None) -
         write_ledger(layout, wanted)
     run.take(hooks_steps(layout, entries_for(layout, release)))
     _converge_command(run)
-    if run.answer.changes and (warning := boot_warning(layout)):
+    if run.answer.changes and (warning := service_manager_of(layout).boot_warning()):
         run.notice(warning)
     if not run.check:
         remember_hooks(layout)
@@ -151,12 +151,12 @@ def _switch(run: Run, request: Request, target: Target, status: Status | None) -
 
 
 def _converge_command(run: Run) -> None:
-    layout, platform = run.layout, run.platform
-    if (state := platform.command_state(layout)) == "missing":
+    command = path_command_of(run.layout)
+    if (state := command.state()) == "missing":
         try:
             if not run.check:
-                platform.add_command(layout)
-                state = platform.command_state(layout)
+                command.add()
+                state = command.state()
             run.changed("fleet command")
         except (OSError, FleetError) as error:
             # The hooks work without it.

@@ -16,8 +16,9 @@ from fleet.machine.installer.ledger import as_json, save_private, write_ledger
 from fleet.machine.installer.running import require_restart
 from fleet.machine.installer.step import Run
 from fleet.machine.layout import Layout
-from fleet.machine.platforms.secret_files import secret_files
-from fleet.machine.platforms.user_secrets import KeyringUnavailable
+from fleet.machine.platforms.interface import secret_store_of
+from fleet.machine.platforms.secrets.files import secret_files
+from fleet.machine.platforms.secrets.user import KeyringUnavailable
 
 SIGNING_KEY = "signing-key"
 LOGGER = "logger"
@@ -92,7 +93,7 @@ def _store(run: Run, installed: Installed, secrets: dict[str, str | None]) -> No
     layout = run.layout
     digests = {name: digest for name, digest in stored_digests(layout).items() if name not in secrets}
     require_restart(layout)
-    run.platform.save_secrets(layout, secrets)
+    secret_store_of(layout).save(secrets)
     digests |= {name: _digest(installed, value) for name, value in secrets.items() if value is not None}
     save_private(layout.private / DIGESTS, as_json(digests))
 
@@ -127,7 +128,7 @@ def _stored_public_key(run: Run) -> str:
     layout = run.layout
     if layout.os == "windows" and layout.scope == "enterprise":
         return ""
-    key = run.platform.load_secrets(layout, [SIGNING_KEY]).get(SIGNING_KEY)
+    key = secret_store_of(layout).load([SIGNING_KEY]).get(SIGNING_KEY)
     return public_key_of(key) if key else ""
 
 

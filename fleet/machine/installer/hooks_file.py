@@ -12,7 +12,7 @@ from fleet.machine.installer.ledger import save_private
 from fleet.machine.installer.public_files import rights_fault
 from fleet.machine.installer.step import Step
 from fleet.machine.layout import Layout
-from fleet.machine.platforms.interface import platform_of
+from fleet.machine.platforms.interface import files_of
 
 LAST_SOUND = "hooks.last-sound.json"
 
@@ -49,7 +49,7 @@ def _replacing(layout: Layout, fault: str, entries: Entries) -> Step:
         # Only its rights were changed: there is nothing to keep.
         same = path.is_file() and not path.is_symlink() and path.stat().st_size == len(last_sound or b"")
         notices = [] if same and content_of(path) == last_sound else [f"{fault}. It is now {move_aside(path)}."]
-        platform_of(layout).publish(layout, path, content)
+        files_of(layout).publish(path, content)
         return notices
 
     return Step(fault, f"hooks.json ({fault})", apply)
@@ -57,16 +57,16 @@ def _replacing(layout: Layout, fault: str, entries: Entries) -> Step:
 
 def hooks_steps(layout: Layout, entries: Entries) -> Iterator[Step]:
     """Raises FleetError, naming the entry, where Cursor would discard the result for another vendor's mistake."""
-    platform, path = platform_of(layout), layout.hooks_file
+    files, path = files_of(layout), layout.hooks_file
     if not entries:
         # An install that only serves project hooks.
         yield from removal_steps(layout)
         return
     if not os.path.lexists(path):
         # A vendor's uninstaller may have deleted it, so their entries do not come back.
-        yield Step(f"{path} is missing", "hooks.json", lambda: platform.publish(layout, path, merge(None, entries)))
+        yield Step(f"{path} is missing", "hooks.json", lambda: files.publish(path, merge(None, entries)))
         return
-    if reason := platform.distrust(layout, path):
+    if reason := files.why_untrusted(path):
         yield _replacing(layout, f"{path} cannot be trusted: {reason}", entries)
         return
     existing = path.read_bytes()
@@ -79,7 +79,7 @@ def hooks_steps(layout: Layout, entries: Entries) -> Iterator[Step]:
 
     def apply() -> list[str]:
         notices = [_keep_copy(layout, existing)] if content != existing and has_comments(existing) else []
-        platform.publish(layout, path, content)
+        files.publish(path, content)
         return notices
 
     if our_entries(existing) != entries:
@@ -91,10 +91,10 @@ def hooks_steps(layout: Layout, entries: Entries) -> Iterator[Step]:
 
 
 def removal_steps(layout: Layout) -> Iterator[Step]:
-    path, platform = layout.hooks_file, platform_of(layout)
+    path, files = layout.hooks_file, files_of(layout)
     if not os.path.lexists(path):
         return
-    if reason := platform.distrust(layout, path):
+    if reason := files.why_untrusted(path):
         yield _replacing(layout, f"{path} cannot be trusted: {reason}", {})
         return
     existing = path.read_bytes()
@@ -105,4 +105,4 @@ def removal_steps(layout: Layout) -> Iterator[Step]:
     if content == merge(None, {}) and not path.is_symlink():
         yield Step(fault, "removed hooks.json", lambda: remove_tree(path))
     else:
-        yield Step(fault, "removed our entries from hooks.json", lambda: platform.publish(layout, path, content))
+        yield Step(fault, "removed our entries from hooks.json", lambda: files.publish(path, content))

@@ -15,7 +15,7 @@ from fleet.formats.release import Release
 from fleet.machine.files import content_of, write_atomically
 from fleet.machine.installed import Installed, installed_in, release_in
 from fleet.machine.layout import Layout
-from fleet.machine.platforms.interface import platform_of
+from fleet.machine.platforms.interface import files_of
 
 
 def as_json(value: object) -> bytes:
@@ -29,7 +29,7 @@ def save_private(path: Path, content: bytes) -> None:
 
 
 def _trusted(layout: Layout, path: Path) -> bool:
-    return os.path.exists(path) and not platform_of(layout).distrust(layout, path)
+    return os.path.exists(path) and not files_of(layout).why_untrusted(path)
 
 
 def read_ledger(layout: Layout) -> Installed:
@@ -59,7 +59,10 @@ def kept_release(layout: Layout, wanted: str) -> Release:
 def facts_of(layout: Layout, installed: Installed) -> MachineFacts:
     import socket
 
-    cpu = os.environ.get("PROCESSOR_ARCHITECTURE", "") if sys.platform == "win32" else os.uname().machine
+    if sys.platform == "win32":
+        cpu = os.environ.get("PROCESSOR_ARCHITECTURE", "")
+    else:
+        cpu = os.uname().machine
     return MachineFacts(
         id=installed.machine,
         public_key=installed.public_key,

@@ -13,6 +13,7 @@ from fleet.machine.installer.ledger import facts_of, read_ledger
 from fleet.machine.installer.runtime_files import RuntimeDamaged
 from fleet.machine.installer.step import Run
 from fleet.machine.layout import THIS_OS, Layout, layout_for, load_layout
+from fleet.machine.platforms.interface import files_of
 
 REQUEST_LIMIT = 64 * 1024 * 1024
 SAME_VERSION = "Send it with the fleet that built this runtime."
@@ -59,7 +60,7 @@ def _carry_out(run: Run, request: Request, own: Path) -> None:
         from fleet.machine.doctor.machine import machine_checks
 
         answer.checks = machine_checks(layout)
-    elif not run.platform.may_install(layout):
+    elif not files_of(layout).may_install():
         fix = "Run it as that user, without sudo." if layout.scope == "user" else "Run it as an administrator."
         raise FleetError(f"This user may not change {layout.code}.", fix)
     elif request.action == "uninstall":

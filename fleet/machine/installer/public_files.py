@@ -14,22 +14,22 @@ from fleet.machine.installed import Installed, installed_in
 from fleet.machine.installer.ledger import as_json
 from fleet.machine.installer.step import Step
 from fleet.machine.layout import Layout, layout_json
-from fleet.machine.platforms.interface import platform_of
+from fleet.machine.platforms.interface import files_of, folders_of
 
 
 def folder_steps(layout: Layout) -> Iterator[Step]:
-    platform = platform_of(layout)
-    if faults := platform.folder_faults(layout):
+    folders = folders_of(layout)
+    if faults := folders.faults():
         fault = "; ".join(faults)
         change = f"folders: {fault}" if layout.layout_file.exists() else "folders"
-        yield Step(fault, change, partial(platform.prepare_folders, layout))
+        yield Step(fault, change, folders.prepare)
 
 
 def rights_fault(layout: Layout, path: Path) -> str | None:
-    platform = platform_of(layout)
-    if reason := platform.distrust(layout, path):
+    files = files_of(layout)
+    if reason := files.why_untrusted(path):
         return f"{path} cannot be trusted: {reason}"
-    return None if platform.readable_by_all(layout, path) else f"{path} cannot be read by every user"
+    return None if files.readable_by_all(path) else f"{path} cannot be read by every user"
 
 
 def _file_fault(layout: Layout, path: Path, content: bytes) -> str | None:
@@ -41,7 +41,7 @@ def _file_fault(layout: Layout, path: Path, content: bytes) -> str | None:
 def _publish(layout: Layout, path: Path, content: bytes) -> None:
     if path.is_dir():
         remove_tree(path)
-    platform_of(layout).publish(layout, path, content)
+    files_of(layout).publish(path, content)
 
 
 def _publish_script(layout: Layout, path: Path, content: bytes) -> None:
@@ -59,7 +59,7 @@ def file_steps(layout: Layout, installed: Installed, release: Release) -> Iterat
             yield Step(fault, f"script {name}", partial(_publish_script, layout, path, content))
     runtime = layout.runtimes / installed.runtime
     if os.path.realpath(layout.current) != os.path.realpath(runtime):
-        point = partial(platform_of(layout).point_current, layout, runtime)
+        point = partial(files_of(layout).point_current, runtime)
         yield Step(f"{layout.current} does not lead to runtime {runtime.name}", f"runtime {runtime.name}", point)
     if fault := _file_fault(layout, layout.release_file, as_json(release)):
         yield Step(fault, f"release {release.id}", partial(_publish, layout, layout.release_file, as_json(release)))

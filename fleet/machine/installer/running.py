@@ -8,7 +8,7 @@ from fleet.machine.client import ask_service
 from fleet.machine.files import content_of
 from fleet.machine.installer.step import Run
 from fleet.machine.layout import Layout
-from fleet.machine.platforms.interface import platform_of
+from fleet.machine.platforms.interface import service_manager_of
 
 START_TIMEOUT_S = 90
 STATUS_TIMEOUT_S = 10
@@ -23,15 +23,6 @@ def service_status(layout: Layout) -> Status | None:
         return None
 
 
-def boot_warning(layout: Layout) -> str | None:
-    """Only Linux has hosts with no way to start a service."""
-    if layout.platform != "linux":
-        return None
-    from fleet.machine.platforms import linux
-
-    return linux.boot_warning(layout)
-
-
 def require_restart(layout: Layout) -> None:
     """Call it before a change that a running service would not see. The note outlives a killed installer."""
     (layout.private / RESTART_DUE).touch()
@@ -43,9 +34,9 @@ def _await_service(layout: Layout) -> Status:
         now = time.monotonic()
         ended = False
         if now - looked > LOOK_EVERY_S:
-            looked, ended = now, platform_of(layout).service_state(layout) != "running"
+            looked, ended = now, service_manager_of(layout).state() != "running"
         if ended or now - started > START_TIMEOUT_S:
-            log = (content_of(layout.private / "service.log") or b"").decode(errors="replace")
+            log = (content_of(layout.service_log) or b"").decode(errors="replace")
             raise FleetError(
                 f"The service did not start. {log.strip().rpartition(chr(10))[2][:300]}".strip(),
                 f"Read its log: `journalctl -u cursor-fleet` under systemd, else service.log in {layout.private}.",
@@ -55,7 +46,7 @@ def _await_service(layout: Layout) -> Status:
 
 
 def start_service(layout: Layout) -> Status:
-    platform_of(layout).restart_service(layout)
+    service_manager_of(layout).restart()
     status = _await_service(layout)
     (layout.private / RESTART_DUE).unlink(missing_ok=True)
     return status
@@ -63,12 +54,12 @@ def start_service(layout: Layout) -> Status:
 
 def converge_service(run: Run, status: Status | None, runtime: str, *, may_restart: bool) -> Status | None:
     """`status` is from before this run's changes. A policy change costs a reload, not a restart."""
-    layout, platform = run.layout, run.platform
-    state = platform.service_state(layout)
+    layout, manager = run.layout, service_manager_of(run.layout)
+    state = manager.state()
     if state in ("missing", "outdated"):
         if not run.check:
             require_restart(layout)
-            platform.define_service(layout)
+            manager.define()
         run.changed("service definition")
     sound = state == "running" and status and status.health.runtime == runtime
     if may_restart and (not sound or (layout.private / RESTART_DUE).exists()):

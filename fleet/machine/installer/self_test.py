@@ -12,7 +12,7 @@ from fleet.formats.release import Release
 from fleet.machine.entries import hook_command
 from fleet.machine.layout import Layout
 from fleet.machine.pause import paused_until
-from fleet.machine.platforms.interface import platform_of
+from fleet.machine.platforms.interface import run_hook
 
 EVENT = "beforeShellExecution"
 RULE = "git-force-push"
@@ -50,7 +50,7 @@ def _fire(layout: Layout, release: Release, command: str) -> _Reply:
     payload = {"hook_event_name": EVENT, "command": command, "cwd": "", "workspace_roots": [], "fleet_self_test": True}
     line = hook_command(layout.os, str(layout.code), EVENT)
     try:
-        done = platform_of(layout).run_hook(layout, line, json.dumps(payload).encode())
+        done = run_hook(layout, line, json.dumps(payload).encode())
     except (OSError, subprocess.TimeoutExpired) as error:
         raise _failure(layout, f"the hook did not run ({error})") from error
     try:

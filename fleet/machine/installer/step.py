@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from fleet.formats.messages import Answer
 from fleet.machine.layout import Layout
-from fleet.machine.platforms.interface import Platform, platform_of
 
 
 class Step(NamedTuple):
@@ -21,10 +20,6 @@ class Run(NamedTuple):
     layout: Layout
     check: bool
     answer: Answer
-
-    @property
-    def platform(self) -> Platform:
-        return platform_of(self.layout)
 
     def take(self, steps: Iterable[Step]) -> None:
         for step in steps:

@@ -21,6 +21,7 @@ from fleet.machine.installer.lock import installer_lock
 from fleet.machine.installer.running import service_status, start_service
 from fleet.machine.installer.step import Run
 from fleet.machine.layout import Layout
+from fleet.machine.platforms.interface import folders_of, path_command_of, secret_store_of, service_manager_of
 
 FLUSH_TIMEOUT_S = 300
 INBOX_PATIENCE_S = 30
@@ -122,20 +123,20 @@ def _delete_secrets(run: Run) -> None:
     layout = run.layout
     if layout.scope == "user" and (names := stored_digests(layout).keys() - {SIGNING_KEY}):
         try:
-            run.platform.save_secrets(layout, dict.fromkeys(names))
+            secret_store_of(layout).save(dict.fromkeys(names))
         except FleetError as error:
             run.notice(f"{error.cause} Delete its cursor-fleet entries yourself.")
-    run.platform.delete_secrets(layout)
+    secret_store_of(layout).delete_all()
 
 
 def uninstall(run: Run, request: Request) -> None:
-    layout, platform = run.layout, run.platform
+    layout = run.layout
     with installer_lock(layout):
         installed = read_ledger(layout)
         if installed.machine:
             run.answer.before = facts_of(layout, installed)
         if installed.release and not run.check:
-            platform.prepare_folders(layout)
+            folders_of(layout).prepare()
             _stop_recording(run, installed, force=request.force)
         run.take(removal_steps(layout))
         if os.path.lexists(layout.current):
@@ -143,13 +144,13 @@ def uninstall(run: Run, request: Request) -> None:
         if run.check:
             return
         _delete_secrets(run)
-        platform.remove_service(layout)
+        service_manager_of(layout).remove()
         try:
-            platform.remove_command(layout)
+            path_command_of(layout).remove()
         except OSError as error:  # Its folder may have been made read-only since.
             run.notice(f"The fleet command could not be removed: {error}.")
         if layout.os != "windows":
-            platform.remove_folders(layout)
+            folders_of(layout).remove()
             return
     # Windows cannot remove the lock file while it is open.
-    platform.remove_folders(layout)
+    folders_of(layout).remove()

@@ -1,1 +1,1 @@
-"""One module for each operating system, behind `interface.Platform`."""
+"""What differs between operating systems. `interface.py` has a protocol for each job, and picks its implementation."""

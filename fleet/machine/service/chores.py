@@ -11,7 +11,7 @@ from fleet.machine.files import content_of
 from fleet.machine.installed import release_in
 from fleet.machine.installs import own_runtime
 from fleet.machine.layout import Layout
-from fleet.machine.platforms.interface import platform_of
+from fleet.machine.platforms.interface import secret_store_of
 
 MAX_TEXT = 1000
 
@@ -27,7 +27,7 @@ def read_secrets(layout: Layout) -> dict[str, Any]:
     problems = []
     for name in wanted_secrets(release_in(layout.release_file)):
         try:
-            secrets |= platform_of(layout).load_secrets(layout, [name])
+            secrets |= secret_store_of(layout).load([name])
         except (FleetError, OSError) as error:
             problems = [Problem(code=FaultCode.KEYRING, cause=str(error)[:MAX_TEXT])]
     return to_document({"secrets": secrets, "problems": problems})

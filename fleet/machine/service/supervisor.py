@@ -23,8 +23,6 @@ from fleet.machine.service.unix import listen
 from fleet.machine.users import SERVICE_ACCOUNTS
 from fleet.machine.wire import SOCKET_NAME, answer_line
 
-assert sys.platform != "win32"
-
 # A worker that is silent for this long is hung, and is replaced.
 HUNG_S = 30
 STOP_S = 5

@@ -1,8 +1,7 @@
 """How clients reach the service: `unix.py` has the socket and `pipe.py` the Windows named pipe."""
 
-import importlib
 import sys
-from typing import NamedTuple, Protocol, cast
+from typing import NamedTuple, Protocol
 
 from fleet.machine.layout import Layout
 
@@ -40,7 +39,7 @@ class Listener(Protocol):
 
 
 class Transport(Protocol):
-    """A module of plain functions."""
+    """What differs between systems in taking requests and records from other users. A module implements it."""
 
     def listen(self, layout: Layout) -> Listener: ...
 
@@ -49,5 +48,9 @@ class Transport(Protocol):
 
 
 def transport() -> Transport:
-    name = "pipe" if sys.platform == "win32" else "unix"
-    return cast(Transport, importlib.import_module(f"fleet.machine.service.{name}"))
+    if sys.platform == "win32":
+        from fleet.machine.service import pipe as module
+    else:
+        from fleet.machine.service import unix as module
+
+    return module

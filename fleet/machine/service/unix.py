@@ -14,8 +14,6 @@ from fleet.machine.service.transport import Peer
 from fleet.machine.users import user_of
 from fleet.machine.wire import socket_address
 
-assert sys.platform != "win32"
-
 BACKLOG = 512
 REMEMBER_USER_S = 60
 # From macOS's <sys/un.h>. The answer is a struct xucred: a version, the uid, then the groups.

@@ -15,7 +15,7 @@ from fleet.formats.messages import Request
 from fleet.machine.installed import read_installed
 from fleet.machine.installer.drift import find_drift
 from fleet.machine.installer.lock import installer_lock
-from fleet.machine.platforms import posix
+from fleet.machine.platforms.interface import files_of
 from fleet.machine.spool.database import SPOOL_NAME
 from fleet.packaging.runtime.build import build_runtime
 from fleet.packaging.runtime.place import place_runtime
@@ -257,7 +257,7 @@ def test_a_trail_that_cannot_be_saved_stops_an_uninstall_unless_it_is_forced(mac
 def test_a_new_worker_names_the_runtime_that_it_runs_and_not_the_links(machine):
     before = machine.service()
     with installer_lock(machine.layout):
-        posix.point_current(machine.layout, other_runtime(machine, "newer"))
+        files_of(machine.layout).point_current(other_runtime(machine, "newer"))
         os.kill(before["pid"], signal.SIGKILL)
         after = eventually(lambda: (status := status_of(machine)) and status["pid"] != before["pid"] and status)
     assert after["health"]["runtime"] == before["health"]["runtime"]

@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from fleet.machine.layout import layout_for
-from fleet.machine.platforms import linux_boot, systemd
+from fleet.machine.platforms.linux import boot, systemd
 
 WSL = {"proc/sys/kernel/osrelease": "5.15.153.1-microsoft-standard-WSL2\n"}
 
@@ -35,29 +35,27 @@ def host_with(root, files):
 )
 def test_each_way_that_a_host_offers_is_used_and_undone(tmp_path, host, written):
     layout = host_with(tmp_path, host)
-    assert linux_boot.is_defined(layout) != bool(written)
+    assert boot.is_defined(layout) != bool(written)
     for _ in range(2):
-        linux_boot.define(layout)
+        boot.define(layout)
     changed = {name: text for name, text in files_under(tmp_path).items() if host.get(name) != text}
     assert list(changed) == written and all(text.count("launch.py start") == 1 for text in changed.values())
-    assert linux_boot.is_defined(layout) and linux_boot.starts_at_boot(layout) == bool(written)
-    linux_boot.remove(layout)
+    assert boot.is_defined(layout) and boot.starts_at_boot(layout) == bool(written)
+    boot.remove(layout)
     assert files_under(tmp_path) == host
 
 
 @pytest.mark.parametrize("after", ["[boot]\n", "launch.py start\n"])
 def test_turning_systemd_on_under_our_wsl_heading_outlasts_us(tmp_path, after):
     layout, conf = host_with(tmp_path, {**WSL, "etc/wsl.conf": "[user]\ndefault = dev\n"}), tmp_path / "etc/wsl.conf"
-    linux_boot.define(layout)
+    boot.define(layout)
     conf.write_text(conf.read_text().replace(after, f"{after}systemd=true\n"))
-    linux_boot.remove(layout)
+    boot.remove(layout)
     assert conf.read_text() == "[user]\ndefault = dev\n\n[boot]\nsystemd=true\n"
 
 
 def test_cron_in_a_container_is_not_counted_on(tmp_path):
-    assert not linux_boot.starts_at_boot(
-        host_with(tmp_path, {"etc/cron.d/a": "", "usr/sbin/cron": "", ".dockerenv": ""})
-    )
+    assert not boot.starts_at_boot(host_with(tmp_path, {"etc/cron.d/a": "", "usr/sbin/cron": "", ".dockerenv": ""}))
 
 
 @pytest.mark.programs("systemd-analyze")

@@ -1,7 +1,7 @@
 import pytest
 
 from fleet.errors import FleetError
-from fleet.machine.platforms import secret_files
+from fleet.machine.platforms.secrets import files as secret_files
 
 
 def test_only_a_refusal_to_decrypt_counts_as_a_lost_secret(tmp_path, monkeypatch):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from fleet.errors import FleetError
 from fleet.machine.layout import layout_for
+from fleet.machine.platforms.interface import service_manager_of
 from fleet.machine.spool.reader import local_records
 from tests.support.sandbox import Machine, eventually
 
@@ -81,9 +82,7 @@ def problems_of(machine):
 
 
 def start_service(machine):
-    from fleet.machine.platforms import sandbox
-
-    sandbox.restart_service(machine.layout)
+    service_manager_of(machine.layout).restart()
     eventually(lambda: status_of(machine))
 
 

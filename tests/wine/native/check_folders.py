@@ -12,7 +12,7 @@ import pytest
 
 from fleet.errors import FleetError
 from fleet.machine.layout import layout_for
-from fleet.machine.platforms import windows
+from fleet.machine.platforms.interface import files_of, folders_of
 from fleet.machine.platforms.windows import files, security
 
 PLAIN_USER = "S-1-5-21-1-2-3-1001"
@@ -26,14 +26,14 @@ def give(path, sddl):
 
 
 def junction(layout, link, target):
-    windows.point_current(layout, target)
+    files_of(layout).point_current(target)
     layout.current.rename(link)
 
 
 @pytest.fixture
 def layout(tmp_path):
     made = layout_for("windows", root=str(tmp_path))
-    assert windows.may_install(made)
+    assert files_of(made).may_install()
     made.runtimes.mkdir(parents=True)
     made.state.parent.mkdir()
     return made
@@ -41,8 +41,8 @@ def layout(tmp_path):
 
 @pytest.fixture
 def prepared(layout):
-    assert windows.prepare_folders(layout) == []
-    assert windows.folder_faults(layout) == []
+    assert folders_of(layout).prepare() == []
+    assert folders_of(layout).faults() == []
     return layout
 
 
@@ -75,13 +75,13 @@ def test_what_a_user_planted_is_moved_aside_and_reported(layout, tmp_path, name,
     else:
         path.mkdir() if planted == "folder" else path.touch()
         give(path, THEIRS)
-    assert any(fault.startswith(f"{path} ") and "missing" not in fault for fault in windows.folder_faults(layout))
+    assert any(fault.startswith(f"{path} ") and "missing" not in fault for fault in folders_of(layout).faults())
 
-    (notice,) = windows.prepare_folders(layout)
+    (notice,) = folders_of(layout).prepare()
 
     (aside,) = path.parent.glob(f"{name}.set-aside-*")
     assert str(path) in notice and str(aside) in notice
-    assert windows.folder_faults(layout) == []
+    assert folders_of(layout).faults() == []
     assert list(elsewhere.iterdir()) == [] and what_users_get(elsewhere) == []
 
 
@@ -92,10 +92,10 @@ def test_another_vendors_folder_is_kept_and_closed_to_users(layout):
     give(folder, "O:BAD:(A;OICI;FA;;;BA)(A;OICI;0x1200a9;;;BU)(A;CI;0x116;;;BU)")
     layout.hooks_file.write_text("{}")
 
-    assert windows.prepare_folders(layout) == []
+    assert folders_of(layout).prepare() == []
 
     assert what_users_get(folder) == [security.READ_AND_RUN]
-    assert windows.distrust(layout, layout.hooks_file) is None
+    assert files_of(layout).why_untrusted(layout.hooks_file) is None
 
 
 @pytest.mark.parametrize(
@@ -105,9 +105,9 @@ def test_another_vendors_folder_is_kept_and_closed_to_users(layout):
 def test_loosened_or_lost_rights_are_found_and_mended(prepared, folder, entry):
     path = getattr(prepared, folder)
     give(path, ADMINS + entry)
-    assert [fault.startswith(f"{path} ") for fault in windows.folder_faults(prepared)][:1] == [True]
-    assert windows.prepare_folders(prepared) == []
-    assert windows.folder_faults(prepared) == []
+    assert [fault.startswith(f"{path} ") for fault in folders_of(prepared).faults()][:1] == [True]
+    assert folders_of(prepared).prepare() == []
+    assert folders_of(prepared).faults() == []
 
 
 @pytest.mark.parametrize(
@@ -125,10 +125,13 @@ def test_a_file_is_judged_by_its_owner_and_its_access_list(prepared, sddl, trust
     path = prepared.hooks_file
     path.touch()
     give(path, sddl)
-    assert (windows.distrust(prepared, path) is None, windows.readable_by_all(prepared, path)) == (trusted, readable)
+    assert (files_of(prepared).why_untrusted(path) is None, files_of(prepared).readable_by_all(path)) == (
+        trusted,
+        readable,
+    )
 
-    windows.publish(prepared, path, b"ours")
-    assert (windows.distrust(prepared, path), windows.readable_by_all(prepared, path)) == (None, True)
+    files_of(prepared).publish(path, b"ours")
+    assert (files_of(prepared).why_untrusted(path), files_of(prepared).readable_by_all(path)) == (None, True)
 
 
 def test_publishing_waits_for_a_reader_and_replaces_a_read_only_file(prepared, monkeypatch):
@@ -138,11 +141,11 @@ def test_publishing_waits_for_a_reader_and_replaces_a_read_only_file(prepared, m
     reader = path.open("rb")
     with monkeypatch.context() as patch, pytest.raises(FleetError, match="held open"):
         patch.setattr(files, "IN_USE_WAIT_S", 0)
-        windows.publish(prepared, path, b"new")
+        files_of(prepared).publish(path, b"new")
     assert (os.listdir(path.parent), path.read_bytes()) == (["hooks.json"], b"old")
 
     threading.Timer(0.2, reader.close).start()
-    windows.publish(prepared, path, b"new")
+    files_of(prepared).publish(path, b"new")
     assert (os.listdir(path.parent), path.read_bytes()) == (["hooks.json"], b"new")
 
 
@@ -151,10 +154,10 @@ def test_current_moves_while_files_behind_it_are_open(prepared):
         (prepared.runtimes / name).mkdir()
         (prepared.runtimes / name / "hook.py").write_text(name, "utf-8")
     (prepared.current / "left by a copy").mkdir(parents=True)
-    windows.point_current(prepared, prepared.runtimes / "one")
+    files_of(prepared).point_current(prepared.runtimes / "one")
 
     with (prepared.current / "hook.py").open():
-        windows.point_current(prepared, prepared.runtimes / "two é")
+        files_of(prepared).point_current(prepared.runtimes / "two é")
 
     assert prepared.current.resolve().name == "two é"
     assert (prepared.runtimes / "one/hook.py").read_text() == "one"
@@ -172,7 +175,7 @@ def test_removal_follows_no_link_and_gets_past_a_running_program(prepared, tmp_p
 
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment) as running:
         assert running.stdout.readline()
-        windows.remove_folders(prepared)
+        folders_of(prepared).remove()
         running.communicate(b"\n")
 
     assert [*prepared.code.rglob("*"), *prepared.state.rglob("*")] == []

@@ -13,7 +13,8 @@ import win32security
 
 from fleet.machine import pipe_client
 from fleet.machine.layout import layout_for
-from fleet.machine.platforms.windows import prepare_folders, security
+from fleet.machine.platforms.interface import folders_of
+from fleet.machine.platforms.windows import security
 from fleet.machine.service import pipe
 
 PATIENCE_S = 60
@@ -22,7 +23,7 @@ PATIENCE_S = 60
 @pytest.fixture(params=["enterprise", "user"])
 def layout(request, tmp_path):
     made = layout_for("windows", request.param, str(tmp_path))
-    prepare_folders(made)
+    folders_of(made).prepare()
     return made
 
 

@@ -1,4 +1,4 @@
-"""The hidden account that the unprivileged part of the service runs as, and its group."""
+"""The hidden account that the worker runs as, and its group."""
 
 import plistlib
 import pwd
@@ -6,7 +6,7 @@ import time
 
 from fleet.errors import FleetError
 from fleet.machine.layout import Layout
-from fleet.machine.platforms.macos.programs import complaint, run
+from fleet.machine.platforms.macos.programs import error_text, run
 from fleet.machine.users import SERVICE_ACCOUNTS
 
 NAME = SERVICE_ACCOUNTS["macos"]
@@ -24,12 +24,12 @@ def _dscl(layout: Layout, *arguments: str) -> str:
     done = run(layout, "usr/bin/dscl", ".", *arguments)
     # Some refusals are printed with status 0.
     if done.returncode or "DS Error" in done.stderr:
-        raise FleetError(f"The service's account could not be made: dscl said {complaint(done)}.", FIX)
+        raise FleetError(f"The service's account could not be made: dscl said {error_text(done)}.", FIX)
     return done.stdout
 
 
 def _read(layout: Layout, record: str) -> dict[str, str]:
-    """Empty where there is no such record."""
+    """A directory record's attributes. Empty where there is no such record."""
     done = run(layout, "usr/bin/dscl", "-plist", ".", "-read", record)
     attributes = {} if done.returncode else plistlib.loads(done.stdout.encode())
     return {name.rpartition(":")[2]: values[0] for name, values in attributes.items() if values}
@@ -47,7 +47,7 @@ def _free_number(layout: Layout) -> str:
 
 
 def _complete(layout: Layout, record: str, found: dict[str, str], wanted: dict[str, str]) -> None:
-    """Only adds, since changing an account's number or home needs the consent of someone at the screen."""
+    """Add the missing attributes. Changing an account's number or home would need consent at the screen."""
     if not found:
         _dscl(layout, "-create", record)
     for name, value in wanted.items():
@@ -56,7 +56,7 @@ def _complete(layout: Layout, record: str, found: dict[str, str], wanted: dict[s
 
 
 def ensure_account(layout: Layout) -> None:
-    """dscl sets one attribute at a time, so this also finishes what an interrupted run began."""
+    """Make the account, or finish one that an interrupted run began: dscl sets one attribute at a time."""
     user, group = _read(layout, USER), _read(layout, GROUP)
     group_id = group.get("PrimaryGroupID") or _free_number(layout)
     user_id = user.get("UniqueID") or _free_number(layout)
@@ -86,7 +86,7 @@ def _is_visible() -> bool:
 
 
 def remove_account(layout: Layout) -> None:
-    """Some Macs refuse even root. The account then stays: it owns nothing, and no one can log in to it."""
+    """Delete it if the Mac allows: some refuse even root. It then owns nothing, and no one can log in to it."""
     run(layout, "usr/bin/dscl", ".", "-delete", USER)
     if not _read(layout, USER):
         run(layout, "usr/bin/dscl", ".", "-delete", GROUP)

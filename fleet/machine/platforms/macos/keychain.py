@@ -13,8 +13,9 @@ from nacl.utils import random
 
 from fleet.errors import FleetError
 from fleet.machine.layout import Layout
-from fleet.machine.platforms.macos.programs import complaint, run
-from fleet.machine.platforms.secret_files import secret_files
+from fleet.machine.platforms.macos.programs import error_text, run
+from fleet.machine.platforms.secrets.files import secret_files
+from fleet.machine.platforms.secrets.items import ItemStore
 
 KEYCHAIN = "/Library/Keychains/System.keychain"
 # A user's own look-ups also search this keychain, so the name differs from the user scope's.
@@ -30,20 +31,21 @@ def _failure(what: str) -> FleetError:
     )
 
 
-class SealedKeychain:
+class SealedKeychain(ItemStore):
+    label = "System keychain"
+
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         self._keys = secret_files(layout)
 
     def _security(self, *arguments: str) -> str | None:
-        """None where there is no such item. A locked keychain must not pass for an empty one."""
+        """The output of `security`, or None where there is no such item. A locked keychain raises."""
         done = run(self._layout, "usr/bin/security", *arguments, "-s", SERVICE, KEYCHAIN)
         if done.returncode not in (0, NOT_FOUND):
-            raise _failure(complaint(done))
+            raise _failure(error_text(done))
         return None if done.returncode else done.stdout
 
     def read(self, name: str) -> str | None:
-        """None also where the item or its key is damaged."""
         key = self._keys.read(name)
         item = key and self._security("find-generic-password", "-w", "-a", quote(name, safe=""))
         try:
@@ -61,7 +63,7 @@ class SealedKeychain:
         line = f"add-generic-password -U -a {quote(name, safe='')} -s {SERVICE} -w {item} {KEYCHAIN}\n"
         done = run(self._layout, "usr/bin/security", "-i", stdin=line)
         if self.read(name) != value:
-            raise _failure(f"it did not keep {name} ({complaint(done)})")
+            raise _failure(f"it did not keep {name} ({error_text(done)})")
 
     def delete(self, name: str) -> None:
         self._security("delete-generic-password", "-a", quote(name, safe=""))
@@ -71,7 +73,7 @@ class SealedKeychain:
         return {name for name in self._keys.names() if self.read(name) is not None}
 
     def delete_all(self) -> None:
-        """Each call deletes the first match. That also finds the items whose keys were lost."""
+        # Each call deletes the first match, which also finds the items whose keys were lost.
         while self._security("delete-generic-password") is not None:
             pass
         self._keys.delete_all()

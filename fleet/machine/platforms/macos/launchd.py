@@ -10,16 +10,15 @@ from pathlib import Path
 from fleet.errors import FleetError
 from fleet.machine.files import content_of, rotate_log, write_atomically
 from fleet.machine.layout import Layout
-from fleet.machine.platforms import posix
-from fleet.machine.platforms.interface import ServiceState
-from fleet.machine.platforms.macos.programs import complaint, run
+from fleet.machine.platforms.interface import ServiceManager, ServiceState, files_of
+from fleet.machine.platforms.macos.programs import error_text, run
 
 LABEL = "com.cursor-fleet.service"
 EXIT_TIMEOUT_S = 20
 # `bootout` returns at once, and `bootstrap` fails for some seconds after the job has gone.
 SETTLE_S = 15
 # Input/output error, which stands for most causes, and Operation already in progress.
-MAY_PASS = (5, 37)
+TRANSIENT_ERRORS = (5, 37)
 
 
 def _domain(layout: Layout) -> str:
@@ -42,7 +41,7 @@ def _definition(layout: Layout) -> bytes:
     return plistlib.dumps(
         {
             "Label": LABEL,
-            "ProgramArguments": posix.launch_arguments(layout, "service"),
+            "ProgramArguments": layout.launch_arguments("service"),
             "RunAtLoad": True,
             "KeepAlive": True,
             "ThrottleInterval": 2,
@@ -51,7 +50,7 @@ def _definition(layout: Layout) -> bytes:
             "ProcessType": "Interactive",
             # The default of 256 is fewer than the clients that the service takes at once.
             "SoftResourceLimits": {"NumberOfFiles": 4096},
-            "StandardErrorPath": str(layout.private / "service.log"),
+            "StandardErrorPath": str(layout.service_log),
             "Umask": 0o022,
             "WorkingDirectory": "/",
         }
@@ -59,28 +58,9 @@ def _definition(layout: Layout) -> bytes:
 
 
 def _is_disabled(layout: Layout) -> bool:
-    """`launchctl disable` outlasts restarts, and also the plist itself."""
+    """Whether `launchctl disable` was run on it, which outlasts reboots and the plist itself."""
     listed = _launchctl(layout, "print-disabled", _domain(layout)).stdout
     return bool(re.search(rf'"{re.escape(LABEL)}" => (disabled|true)', listed))
-
-
-def service_state(layout: Layout) -> ServiceState:
-    plist = plist_file(layout)
-    if not os.path.lexists(plist):
-        return "missing"
-    # launchd passes over a plist that anyone else may write.
-    if content_of(plist) != _definition(layout) or plist.stat().st_mode & 0o022 or posix.distrust(layout, plist):
-        return "outdated"
-    if _is_disabled(layout):
-        return "outdated"
-    job = _launchctl(layout, "print", _target(layout)).stdout
-    return "running" if re.search(r"^\s*pid = \d+$", job, re.MULTILINE) else "stopped"
-
-
-def define_service(layout: Layout) -> None:
-    plist_file(layout).parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(plist_file(layout), _definition(layout), 0o644)
-    _launchctl(layout, "enable", _target(layout))
 
 
 def _unload(layout: Layout) -> None:
@@ -92,22 +72,45 @@ def _unload(layout: Layout) -> None:
         time.sleep(0.1)
 
 
-def restart_service(layout: Layout) -> None:
-    """Not `kickstart`, which keeps the definition that launchd read earlier."""
-    _unload(layout)
-    rotate_log(layout.private / "service.log")
-    deadline = time.monotonic() + SETTLE_S
-    while (done := _launchctl(layout, "bootstrap", _domain(layout), str(plist_file(layout)))).returncode:
-        if done.returncode not in MAY_PASS or time.monotonic() >= deadline:
-            fix = "Turn it on in System Settings, under Login Items, where it is listed as python3. "
-            if layout.scope == "user":
-                fix += "You must also be logged in at the screen, not only over SSH."
-            else:
-                fix += "The profile in `fleet package --os macos` keeps users from turning it off."
-            raise FleetError(f"launchd would not start {LABEL}: {complaint(done)}.", fix)
-        time.sleep(0.25)
+class LaunchdJob(ServiceManager):
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
 
+    def state(self) -> ServiceState:
+        layout = self._layout
+        plist = plist_file(layout)
+        if not os.path.lexists(plist):
+            return "missing"
+        # launchd ignores a plist that anyone else may write.
+        if content_of(plist) != _definition(layout) or plist.stat().st_mode & 0o022:
+            return "outdated"
+        if files_of(layout).why_untrusted(plist) or _is_disabled(layout):
+            return "outdated"
+        job = _launchctl(layout, "print", _target(layout)).stdout
+        return "running" if re.search(r"^\s*pid = \d+$", job, re.MULTILINE) else "stopped"
 
-def remove_service(layout: Layout) -> None:
-    plist_file(layout).unlink(missing_ok=True)
-    _unload(layout)
+    def define(self) -> None:
+        layout = self._layout
+        plist_file(layout).parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(plist_file(layout), _definition(layout), 0o644)
+        _launchctl(layout, "enable", _target(layout))
+
+    def restart(self) -> None:
+        """Unload the job and load it again. `kickstart` would keep the definition that launchd read earlier."""
+        layout = self._layout
+        _unload(layout)
+        rotate_log(layout.service_log)
+        deadline = time.monotonic() + SETTLE_S
+        while (done := _launchctl(layout, "bootstrap", _domain(layout), str(plist_file(layout)))).returncode:
+            if done.returncode not in TRANSIENT_ERRORS or time.monotonic() >= deadline:
+                fix = "Turn it on in System Settings, under Login Items, where it is listed as python3. "
+                if layout.scope == "user":
+                    fix += "You must also be logged in at the screen, not only over SSH."
+                else:
+                    fix += "The profile in `fleet package --os macos` keeps users from turning it off."
+                raise FleetError(f"launchd would not start {LABEL}: {error_text(done)}.", fix)
+            time.sleep(0.25)
+
+    def remove(self) -> None:
+        plist_file(self._layout).unlink(missing_ok=True)
+        _unload(self._layout)

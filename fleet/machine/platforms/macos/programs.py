@@ -10,7 +10,7 @@ TIMEOUT_S = 60
 
 
 def run(layout: Layout, program: str, *arguments: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
-    """`program` is under the layout's root, so that an install in a scratch root never reaches the real launchd."""
+    """Run `program` from under the layout's root, so that a scratch install never reaches the real launchd."""
     path = (layout.root if layout.scope == "enterprise" else Path("/")) / program
     try:
         return subprocess.run(
@@ -22,6 +22,6 @@ def run(layout: Layout, program: str, *arguments: str, stdin: str = "") -> subpr
         ) from None
 
 
-def complaint(done: subprocess.CompletedProcess[str]) -> str:
+def error_text(done: subprocess.CompletedProcess[str]) -> str:
     lines = (done.stderr or done.stdout).strip().splitlines()
     return lines[0].rstrip(".") if lines else f"exit status {done.returncode}"

@@ -6,13 +6,13 @@ import os
 import sys
 import winreg
 from pathlib import Path
-from typing import Literal
 
 assert sys.platform == "win32"
 
 from fleet.machine.files import content_of
 from fleet.machine.layout import Layout
-from fleet.machine.platforms.windows.files import publish, remove_tree
+from fleet.machine.platforms.interface import CommandState, PathCommand
+from fleet.machine.platforms.windows.files import WindowsFiles, remove_tree
 
 MACHINE_ENVIRONMENT = r"SYSTEM\CurrentControlSet\Control\Session Manager\Environment"
 # Relative to the script, which cmd.exe reads in the console's code page.
@@ -27,7 +27,7 @@ def _folder(layout: Layout) -> Path:
 
 
 def _path_entries(hive: int = winreg.HKEY_LOCAL_MACHINE, key: str = MACHINE_ENVIRONMENT) -> list[str]:
-    """As they are stored, with their %VARIABLES%."""
+    """The folders on PATH as they are stored, with their %VARIABLES%."""
     with contextlib.suppress(FileNotFoundError), winreg.OpenKey(hive, key) as environment:
         return str(winreg.QueryValueEx(environment, "Path")[0]).split(";")
     return []
@@ -47,7 +47,7 @@ def _as_path(entry: str) -> Path:
 
 
 def _scripts(layout: Layout) -> list[Path]:
-    """`cursor-fleet` serves where another product has `fleet`."""
+    """The scripts to write: only `cursor-fleet` where another product has `fleet`."""
     # A share on PATH could keep us waiting, and would get this machine's login.
     others = [path for path in map(_as_path, _path_entries()) if path != _folder(layout) and path.drive.endswith(":")]
     taken = any(os.path.isfile(path / f"fleet.{kind}") for path in others for kind in ("exe", "cmd", "bat", "ps1"))
@@ -58,27 +58,32 @@ def _is_on_path(layout: Layout) -> bool:
     return _folder(layout) in map(_as_path, _path_entries())
 
 
-def command_state(layout: Layout) -> Literal["missing", "ours", "foreign"]:
-    if layout.scope == "user":
-        # Whoever installs for themselves has the full command.
-        return "ours"
-    scripts = _scripts(layout)
-    if not _is_on_path(layout) or any(content_of(script) != SCRIPT for script in scripts):
-        return "missing"
-    return "ours" if scripts[-1].stem == "fleet" else "foreign"
+class WindowsCommand(PathCommand):
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
 
+    def state(self) -> CommandState:
+        layout = self._layout
+        if layout.scope == "user":
+            # Whoever installs for themselves has the full command.
+            return "ours"
+        scripts = _scripts(layout)
+        if not _is_on_path(layout) or any(content_of(script) != SCRIPT for script in scripts):
+            return "missing"
+        return "ours" if scripts[-1].stem == "fleet" else "foreign"
 
-def add_command(layout: Layout) -> None:
-    if layout.scope == "enterprise":
-        _folder(layout).mkdir(exist_ok=True)
-        for script in _scripts(layout):
-            publish(layout, script, SCRIPT)
-        if not _is_on_path(layout):
-            _set_path([*filter(None, _path_entries()), str(_folder(layout))])
+    def add(self) -> None:
+        layout = self._layout
+        if layout.scope == "enterprise":
+            _folder(layout).mkdir(exist_ok=True)
+            for script in _scripts(layout):
+                WindowsFiles(layout).publish(script, SCRIPT)
+            if not _is_on_path(layout):
+                _set_path([*filter(None, _path_entries()), str(_folder(layout))])
 
-
-def remove_command(layout: Layout) -> None:
-    if layout.scope == "enterprise":
-        if _is_on_path(layout):
-            _set_path([entry for entry in _path_entries() if _as_path(entry) != _folder(layout)])
-        remove_tree(layout, _folder(layout))
+    def remove(self) -> None:
+        layout = self._layout
+        if layout.scope == "enterprise":
+            if _is_on_path(layout):
+                _set_path([entry for entry in _path_entries() if _as_path(entry) != _folder(layout)])
+            remove_tree(layout, _folder(layout))

@@ -1,6 +1,6 @@
 """Our folders and their access lists.
 
-Any user may make a folder in C:\\ProgramData and then owns it, so what stands there is trusted only after a look.
+Any user may make a folder in C:\\ProgramData and then owns it, so what stands there is trusted only after a check.
 """
 
 import contextlib
@@ -15,6 +15,7 @@ assert sys.platform == "win32"
 
 from fleet.errors import FleetError
 from fleet.machine.layout import Layout
+from fleet.machine.platforms.interface import Folders
 from fleet.machine.platforms.windows import security
 from fleet.machine.platforms.windows.files import remove_tree, set_aside
 from fleet.machine.platforms.windows.security import ADD_FILE, PASS_THROUGH, READ_AND_RUN
@@ -76,15 +77,8 @@ def _fault(layout: Layout, folder: Folder) -> str | None:
     return None if rights.protected else "inherits rights from the folder above"
 
 
-def folder_faults(layout: Layout) -> list[str]:
-    faults = [f"{folder.path} {fault}" for folder in _folders(layout) if (fault := _fault(layout, folder))]
-    if layout.scope == "user" and not layout.hooks_file.parent.is_dir():
-        faults.append(f"{layout.hooks_file.parent} is missing")
-    return faults
-
-
-def _mend(layout: Layout, folder: Folder) -> list[str]:
-    """A user may plant it again between two of our steps, so only the look at the end counts."""
+def _repair(layout: Layout, folder: Folder) -> list[str]:
+    """Make the folder, or set its rights. A user may plant it again meanwhile, so only the last check counts."""
     notices: list[str] = []
     path = folder.path
     # We run from these, so they cannot move. They are in a place where only the install's owner could make them.
@@ -106,16 +100,28 @@ def _mend(layout: Layout, folder: Folder) -> list[str]:
     return notices
 
 
-def prepare_folders(layout: Layout) -> list[str]:
-    notices = [notice for folder in _folders(layout) for notice in _mend(layout, folder)]
-    layout.hooks_file.parent.mkdir(exist_ok=True)
-    # Whoever can read a lock file can hold it, and so stop every repair.
-    for lock in layout.code.glob("*.lock"):
-        security.set_rights(lock, security.sddl_for(layout, 0), contents_too=False)
-    return notices
+class WindowsFolders(Folders):
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
 
+    def faults(self) -> list[str]:
+        layout = self._layout
+        faults = [f"{folder.path} {fault}" for folder in _folders(layout) if (fault := _fault(layout, folder))]
+        if layout.scope == "user" and not layout.hooks_file.parent.is_dir():
+            faults.append(f"{layout.hooks_file.parent} is missing")
+        return faults
 
-def remove_folders(layout: Layout) -> None:
-    # `current` first and at once: a Cursor that still has the old hooks.json must not find Python without the hook.
-    for path in (layout.current, layout.state, layout.code):
-        remove_tree(layout, path)
+    def prepare(self) -> list[str]:
+        layout = self._layout
+        notices = [notice for folder in _folders(layout) for notice in _repair(layout, folder)]
+        layout.hooks_file.parent.mkdir(exist_ok=True)
+        # Whoever can read a lock file can hold it, and so stop every repair.
+        for lock in layout.code.glob("*.lock"):
+            security.set_rights(lock, security.sddl_for(layout, 0), contents_too=False)
+        return notices
+
+    def remove(self) -> None:
+        layout = self._layout
+        # `current` first and at once: a Cursor that still has the old hooks.json must not find Python without the hook.
+        for path in (layout.current, layout.state, layout.code):
+            remove_tree(layout, path)

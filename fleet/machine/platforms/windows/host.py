@@ -1,6 +1,7 @@
 """`launch.py windows-host <role>`: the processes that the service runs in.
 
-system: started by the service control manager. keeper: started at logon, for the user scope. user: started by a keeper.
+The service control manager starts the role `system`. For the user scope, a restart loop is started at logon (logon.py),
+and starts the role `user`.
 """
 
 import contextlib
@@ -26,22 +27,22 @@ assert sys.platform == "win32"
 from fleet.machine.files import rotate_log
 from fleet.machine.layout import Layout, load_layout
 from fleet.machine.platforms.windows import logon, powershell, security, service, vault
-from fleet.machine.platforms.windows.files import once_free
+from fleet.machine.platforms.windows.files import retry_while_in_use
 
 RESTART_DELAY_MS = 2000
 
 
 def _log_to_file(layout: Layout) -> None:
-    """None of these processes has anywhere to print."""
-    log = layout.private / "service.log"
+    """Send output to the log, since none of these processes has a console."""
+    log = layout.service_log
     with contextlib.suppress(OSError):
         rotate_log(log)
     with contextlib.suppress(OSError):
         sys.stdout = sys.stderr = log.open("a", encoding="utf-8", errors="backslashreplace", buffering=1)
 
 
-def _or_die(work: Callable[[], None]) -> None:
-    """Windows starts a service again only if its process ends without having reported a stop."""
+def _exit_on_failure(work: Callable[[], None]) -> None:
+    """Run `work`, and end the process if it fails: Windows restarts only a service that has not reported a stop."""
     try:
         work()
     except BaseException:
@@ -74,7 +75,7 @@ def _run_as_system(layout: Layout) -> None:
 
         def SvcDoRun(self) -> None:
             _log_to_file(layout)
-            _or_die(vault.empty_vault if vault.EMPTY_TASK in self.tasks else lambda: _serve(layout, stop))
+            _exit_on_failure(vault.empty_vault if vault.EMPTY_TASK in self.tasks else lambda: _serve(layout, stop))
 
         def SvcStop(self) -> None:
             self.ReportServiceStatus(win32service.SERVICE_STOP_PENDING, waitHint=service.STOP_TIMEOUT_S * 1000)
@@ -87,7 +88,7 @@ def _run_as_system(layout: Layout) -> None:
     servicemanager.StartServiceCtrlDispatcher()  # type: ignore[no-untyped-call]
 
 
-def _run_keeper(layout: Layout) -> None:
+def _run_restart_loop(layout: Layout) -> None:
     running = logon.running_file(layout)
 
     def hold() -> int:
@@ -96,9 +97,9 @@ def _run_keeper(layout: Layout) -> None:
             file = win32file.CreateFile(str(running), access, sharing, None, win32con.CREATE_ALWAYS, 0, None)
             return int(file.Detach())
 
-    # This fails where the same user already has a keeper, in another session.
-    held = once_free(running, hold)
-    # Global, so that an installer in another session finds it.
+    # This fails where the same user already has a loop, in another logon.
+    held = retry_while_in_use(running, hold)
+    # Global, so that an installer in another logon finds it.
     event_name = f"Global\\CursorFleet-{os.urandom(12).hex()}"
     stop = win32event.CreateEvent(security.attributes(security.sddl_for(layout, 0)), True, False, event_name)
     win32file.WriteFile(held, event_name.encode())
@@ -127,15 +128,15 @@ def _run_as_user(layout: Layout, event_name: str) -> None:
         stop.set()
 
     threading.Thread(target=pass_on, daemon=True).start()
-    _or_die(lambda: _serve(layout, stop))
+    _exit_on_failure(lambda: _serve(layout, stop))
 
 
 def main(code: Path, arguments: list[str]) -> NoReturn:
     layout = load_layout(code)
     if arguments[0] == "system":
         _run_as_system(layout)
-    elif arguments[0] == "keeper":
-        _run_keeper(layout)
+    elif arguments[0] == logon.LOOP_ROLE:
+        _run_restart_loop(layout)
     else:
         _run_as_user(layout, arguments[1])
     # The next start must not wait for threads that are still on the network.

@@ -1,6 +1,6 @@
 """The user scope's service: started at logon from the user's Run key, which needs no administrator.
 
-A keeper (host.py) starts the service again when it fails. Both hold `running.lock` open, so the system tells us
+A restart loop (host.py) starts the service again when it fails. Both hold `running.lock` open, so the system tells us
 whether either is left. The file names the event that stops them.
 """
 
@@ -17,22 +17,24 @@ assert sys.platform == "win32"
 
 from fleet.errors import FleetError
 from fleet.machine.layout import Layout
-from fleet.machine.platforms.interface import ServiceState
+from fleet.machine.platforms.interface import ServiceManager, ServiceState
 from fleet.machine.platforms.windows.security import as_os_error
 from fleet.machine.platforms.windows.service import NAME, START_TIMEOUT_S, STOP_TIMEOUT_S, command_line, host_arguments
 
 RUN = r"Software\Microsoft\Windows\CurrentVersion\Run"
 # Where Settings and Task Manager note a start-up program that was switched off: its first byte is then odd.
 APPROVED = r"Software\Microsoft\Windows\CurrentVersion\Explorer\StartupApproved\Run"
+# The argument that starts the restart loop. Installed machines have it in their Run key.
+LOOP_ROLE = "keeper"
 
 
 def running_file(layout: Layout) -> Path:
     return layout.private / "running.lock"
 
 
-def _keeper(layout: Layout) -> list[str]:
+def _loop_arguments(layout: Layout) -> list[str]:
     # pythonw.exe opens no console window.
-    return host_arguments(layout, "pythonw.exe", "keeper")
+    return host_arguments(layout, "pythonw.exe", LOOP_ROLE)
 
 
 def _value(key: str) -> str | bytes | None:
@@ -58,52 +60,57 @@ def _is_running(layout: Layout) -> bool:
     return False
 
 
-def service_state(layout: Layout) -> ServiceState:
-    command, approval = _value(RUN), _value(APPROVED)
-    if command is None:
-        return "missing"
-    if command != command_line(_keeper(layout)) or (isinstance(approval, bytes) and approval[:1] and approval[0] % 2):
-        return "outdated"
-    return "running" if _is_running(layout) else "stopped"
-
-
-def define_service(layout: Layout) -> None:
-    with winreg.CreateKey(winreg.HKEY_CURRENT_USER, RUN) as key:
-        winreg.SetValueEx(key, NAME, 0, winreg.REG_SZ, command_line(_keeper(layout)))
-    _delete_value(APPROVED)
-
-
 def _stop(layout: Layout) -> None:
     deadline = time.monotonic() + 2 * STOP_TIMEOUT_S
     while _is_running(layout):
         if time.monotonic() >= deadline:
             raise FleetError("Your fleet service does not stop.", "Log off and on again, and try once more.")
-        # A keeper that has only just started has not named its event yet.
+        # A loop that has only just started has not named its event yet.
         with contextlib.suppress(OSError), as_os_error():
             name = running_file(layout).read_text("ascii")
             win32event.SetEvent(win32event.OpenEvent(win32event.EVENT_MODIFY_STATE, False, name))
         time.sleep(0.05)
 
 
-def restart_service(layout: Layout) -> None:
-    _stop(layout)
+class LogonProgram(ServiceManager):
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
 
-    def start(flags: int) -> subprocess.Popen[bytes]:
-        return subprocess.Popen(_keeper(layout), cwd=layout.root, creationflags=subprocess.DETACHED_PROCESS | flags)
+    def state(self) -> ServiceState:
+        command, approval = _value(RUN), _value(APPROVED)
+        if command is None:
+            return "missing"
+        is_switched_off = isinstance(approval, bytes) and approval[:1] and approval[0] % 2
+        if command != command_line(_loop_arguments(self._layout)) or is_switched_off:
+            return "outdated"
+        return "running" if _is_running(self._layout) else "stopped"
 
-    try:
-        # A terminal or an SSH session ends all the processes of its job when it closes.
-        keeper = start(subprocess.CREATE_BREAKAWAY_FROM_JOB)
-    except PermissionError:
-        keeper = start(0)
-    deadline = time.monotonic() + START_TIMEOUT_S
-    while not _is_running(layout):
-        if keeper.poll() is not None or time.monotonic() >= deadline:
-            raise FleetError("Your fleet service did not start.", f"See {layout.private / 'service.log'}.")
-        time.sleep(0.05)
+    def define(self) -> None:
+        with winreg.CreateKey(winreg.HKEY_CURRENT_USER, RUN) as key:
+            winreg.SetValueEx(key, NAME, 0, winreg.REG_SZ, command_line(_loop_arguments(self._layout)))
+        _delete_value(APPROVED)
 
+    def restart(self) -> None:
+        layout = self._layout
+        _stop(layout)
 
-def remove_service(layout: Layout) -> None:
-    _delete_value(RUN)
-    _delete_value(APPROVED)
-    _stop(layout)
+        def start(flags: int) -> subprocess.Popen[bytes]:
+            return subprocess.Popen(
+                _loop_arguments(layout), cwd=layout.root, creationflags=subprocess.DETACHED_PROCESS | flags
+            )
+
+        try:
+            # A terminal or an SSH session ends all the processes of its job when it closes.
+            loop = start(subprocess.CREATE_BREAKAWAY_FROM_JOB)
+        except PermissionError:
+            loop = start(0)
+        deadline = time.monotonic() + START_TIMEOUT_S
+        while not _is_running(layout):
+            if loop.poll() is not None or time.monotonic() >= deadline:
+                raise FleetError("Your fleet service did not start.", f"See {layout.service_log}.")
+            time.sleep(0.05)
+
+    def remove(self) -> None:
+        _delete_value(RUN)
+        _delete_value(APPROVED)
+        _stop(self._layout)

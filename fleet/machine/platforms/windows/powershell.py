@@ -18,9 +18,9 @@ assert sys.platform == "win32"
 
 from fleet.agents.cursor.commands import powershell_wrapper
 from fleet.machine.layout import Layout
+from fleet.machine.platforms.interface import HOOK_TIMEOUT_S
 from fleet.machine.platforms.windows import security
 
-HOOK_TIMEOUT_S = 60
 STATUS_DLL_INIT_FAILED = 0xC0000142
 # In the environment of the service, and so of the installer when the service starts it for a repair.
 IN_SERVICE = "CURSOR_FLEET_IN_SERVICE"
@@ -28,7 +28,7 @@ OPTIONS = ["-NoProfile", "-NonInteractive", "-ExecutionPolicy", "Bypass", "-c"]
 
 
 def _powershell() -> Path:
-    """Cursor prefers PowerShell 7. It is not looked up on PATH, which may hold folders that users can write."""
+    """PowerShell 7 if it is there, as Cursor prefers. PATH is not searched: users may be able to write to it."""
     system = Path(win32api.GetSystemDirectory())
     newer = Path(system.anchor, "Program Files/PowerShell/7/pwsh.exe")
     return newer if newer.exists() else system / "WindowsPowerShell/v1.0/powershell.exe"
@@ -47,8 +47,8 @@ def _plain_token() -> Any:
 
 
 @security.as_os_error()
-def _run_plainly(arguments: list[str]) -> subprocess.CompletedProcess[bytes]:
-    """`subprocess` cannot start a process with another token."""
+def _run_unprivileged(arguments: list[str]) -> subprocess.CompletedProcess[bytes]:
+    """Run a program with `_plain_token`, which `subprocess` cannot do."""
     with tempfile.TemporaryFile() as nothing, tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         handles = [msvcrt.get_osfhandle(stream.fileno()) for stream in (nothing, output, errors)]
         for handle in handles:
@@ -83,15 +83,15 @@ def _run_plainly(arguments: list[str]) -> subprocess.CompletedProcess[bytes]:
 
 def _run(layout: Layout, arguments: list[str]) -> subprocess.CompletedProcess[bytes]:
     if layout.scope == "enterprise" and security.is_administrator():
-        done = _run_plainly(arguments)
+        done = _run_unprivileged(arguments)
         # Over SSH the desktop may be open to administrators only, and PowerShell cannot load without one. The hook
         # is then tried with our own rights, and what users may do is known only from the access lists.
         if done.returncode != STATUS_DLL_INIT_FAILED:
             return done
-    return _run_as_we_are(arguments, b"")
+    return _run_with_our_rights(arguments, b"")
 
 
-def _run_as_we_are(arguments: list[str], stdin: bytes) -> subprocess.CompletedProcess[bytes]:
+def _run_with_our_rights(arguments: list[str], stdin: bytes) -> subprocess.CompletedProcess[bytes]:
     return subprocess.run(
         arguments,
         input=stdin,
@@ -106,7 +106,7 @@ def run_hook(layout: Layout, command: str, stdin: bytes) -> subprocess.Completed
     if IN_SERVICE in os.environ:
         # EDR tools stop a service that starts PowerShell, and no repair would then get past its self-test.
         event = command.rpartition(" ")[2]
-        return _run_as_we_are([str(layout.python), "-I", "-S", str(layout.current / "hook.py"), event], stdin)
+        return _run_with_our_rights([str(layout.python), "-I", "-S", str(layout.current / "hook.py"), event], stdin)
     payload = Path(tempfile.gettempdir(), f"cursor-hook-payload-{os.urandom(8).hex()}.json")
     try:
         with payload.open("xb") as file:

@@ -22,7 +22,7 @@ TRUSTED_INSTALLER = "S-1-5-80-956008885-3418522649-1831038044-1853292631-2271478
 AUTHENTICATED_USERS = "S-1-5-11"
 # Everyone, Authenticated Users and Users.
 EVERY_USER = ("S-1-1-0", AUTHENTICATED_USERS, "S-1-5-32-545")
-# CREATOR OWNER and OWNER RIGHTS stand for a file's owner, who is judged apart.
+# CREATOR OWNER and OWNER RIGHTS stand for a file's owner, who is checked separately.
 THE_OWNER = ("S-1-3-0", "S-1-3-4")
 
 FULL = 0x1F01FF
@@ -41,7 +41,7 @@ PROTECTED_DACL = -0x80000000
 
 @contextlib.contextmanager
 def as_os_error(path: Path | None = None) -> Iterator[None]:
-    """pywin32's errors are no OSErrors, which is what all our callers handle."""
+    """Turn pywin32's errors into OSError, which is what our callers handle."""
     try:
         yield
     except pywintypes.error as error:
@@ -98,12 +98,12 @@ def owner_sid(layout: Layout) -> str:
 
 
 def trusted_sids(layout: Layout) -> set[str]:
-    """Not an administrator's own account: its programs, Cursor's agent among them, use it without elevation."""
+    """Who may write our files. Not an administrator's own account, which Cursor's agent uses without elevation."""
     return {SYSTEM, ADMINISTRATORS, TRUSTED_INSTALLER, owner_sid(layout)}
 
 
 def enable_privileges(*names: str) -> None:
-    """Those that the process does not hold are passed over."""
+    """Enable those of these privileges that the process holds."""
     wanted = tuple((win32security.LookupPrivilegeValue("", name), win32con.SE_PRIVILEGE_ENABLED) for name in names)
     win32security.AdjustTokenPrivileges(this_token(win32con.TOKEN_ADJUST_PRIVILEGES | win32con.TOKEN_QUERY), 0, wanted)
 
@@ -222,7 +222,7 @@ def who_exceeds(layout: Layout, rights: Rights, allowed: int, allowed_inside: in
 
 
 def all_users_have(rights: Rights, mask: int) -> bool:
-    """An entry that denies any one of them makes it untrue."""
+    """Whether every user has these rights. An entry that denies them to anyone makes it false."""
     entries = [entry for entry in rights.entries if entry.applies]
     if any(not entry.allows and entry.mask & mask for entry in entries):
         return False

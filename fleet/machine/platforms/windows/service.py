@@ -17,7 +17,7 @@ assert sys.platform == "win32"
 
 from fleet.errors import FleetError
 from fleet.machine.layout import Layout
-from fleet.machine.platforms.interface import ServiceState
+from fleet.machine.platforms.interface import ServiceManager, ServiceState
 from fleet.machine.platforms.windows.security import as_os_error, enable_privileges, ignoring
 
 NAME = "CursorFleet"
@@ -38,7 +38,7 @@ def host_arguments(layout: Layout, program: str, role: str) -> list[str]:
 
 
 def command_line(arguments: Sequence[str]) -> str:
-    """The program is always in quotes, or Windows would try C:\\Program.exe first."""
+    """Join the arguments. The program is always in quotes, or Windows would try C:\\Program.exe first."""
     return f'"{arguments[0]}" {subprocess.list2cmdline(arguments[1:])}'
 
 
@@ -58,7 +58,7 @@ def _manager(access: int = win32service.SC_MANAGER_CONNECT) -> Iterator[Any]:
 
 @contextlib.contextmanager
 def _service(access: int) -> Iterator[Any]:
-    """None where it is not defined."""
+    """A handle to our service, or None where it is not defined."""
     with _manager() as manager:
         service = None
         with ignoring(winerror.ERROR_SERVICE_DOES_NOT_EXIST):
@@ -83,38 +83,6 @@ def _wait_for(service: Any, states: Sequence[int], timeout_s: float) -> bool:
     return True
 
 
-def service_state(layout: Layout) -> ServiceState:
-    with _service(QUERY) as service:
-        if service is None:
-            return "missing"
-        _, start, _, command, _, _, _, account, _ = win32service.QueryServiceConfig(service)
-        on_failure = win32service.QueryServiceConfig2(service, win32service.SERVICE_CONFIG_FAILURE_ACTIONS)
-        wanted = (win32service.SERVICE_AUTO_START, _command(layout), ACCOUNT, RESTARTS)
-        if (start, command, account, tuple(on_failure["Actions"])) != wanted:
-            return "outdated"
-        return "running" if _status(service)["CurrentState"] == win32service.SERVICE_RUNNING else "stopped"
-
-
-def define_service(layout: Layout) -> None:
-    kind = (win32service.SERVICE_WIN32_OWN_PROCESS, win32service.SERVICE_AUTO_START, win32service.SERVICE_ERROR_NORMAL)
-    settings = (*kind, _command(layout), None, False, None, ACCOUNT, "")
-    try:
-        with _manager(win32service.SC_MANAGER_CREATE_SERVICE) as manager, ignoring(winerror.ERROR_SERVICE_EXISTS):
-            win32service.CloseServiceHandle(win32service.CreateService(manager, NAME, DISPLAY_NAME, QUERY, *settings))
-        with _service(win32service.SERVICE_ALL_ACCESS) as service:
-            win32service.ChangeServiceConfig(service, *settings, DISPLAY_NAME)
-            on_failure = {"ResetPeriod": FORGET_FAILURES_AFTER_S, "RebootMsg": "", "Command": "", "Actions": RESTARTS}
-            win32service.ChangeServiceConfig2(service, win32service.SERVICE_CONFIG_FAILURE_ACTIONS, on_failure)
-            win32service.ChangeServiceConfig2(service, win32service.SERVICE_CONFIG_DESCRIPTION, DESCRIPTION)
-    except OSError as error:
-        if error.winerror != winerror.ERROR_SERVICE_MARKED_FOR_DELETE:
-            raise
-        raise FleetError(
-            f"The old {NAME} service is marked for deletion, and a program still has it open.",
-            "Close Services, Task Manager and Event Viewer, or restart the machine, and try again.",
-        ) from error
-
-
 def _stop(service: Any) -> None:
     _wait_for(service, (win32service.SERVICE_RUNNING, win32service.SERVICE_STOPPED), STOP_TIMEOUT_S)
     with ignoring(
@@ -132,7 +100,7 @@ def _stop(service: Any) -> None:
 
 
 def _start(service: Any, arguments: list[str]) -> Any:
-    """Its status once it runs or has ended."""
+    """Start the service, and return its status once it runs or has ended."""
     # After a failure, Windows may have started it again itself.
     with ignoring(winerror.ERROR_SERVICE_ALREADY_RUNNING):
         win32service.StartService(service, arguments)
@@ -143,36 +111,82 @@ def _start(service: Any, arguments: list[str]) -> Any:
 def _failure(layout: Layout, what: str) -> FleetError:
     return FleetError(
         f"The {NAME} service {what}.",
-        f"See {layout.private / 'service.log'} and the System event log. If WDAC, AppLocker or an EDR blocks "
+        f"See {layout.service_log} and the System event log. If WDAC, AppLocker or an EDR blocks "
         f"{layout.python}, allow the hashes that `fleet runtime` lists.",
     )
 
 
-def restart_service(layout: Layout) -> None:
-    with _service(win32service.SERVICE_ALL_ACCESS) as service:
-        _stop(service)
+class WindowsService(ServiceManager):
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+
+    def state(self) -> ServiceState:
+        with _service(QUERY) as service:
+            if service is None:
+                return "missing"
+            _, start, _, command, _, _, _, account, _ = win32service.QueryServiceConfig(service)
+            on_failure = win32service.QueryServiceConfig2(service, win32service.SERVICE_CONFIG_FAILURE_ACTIONS)
+            wanted = (win32service.SERVICE_AUTO_START, _command(self._layout), ACCOUNT, RESTARTS)
+            if (start, command, account, tuple(on_failure["Actions"])) != wanted:
+                return "outdated"
+            return "running" if _status(service)["CurrentState"] == win32service.SERVICE_RUNNING else "stopped"
+
+    def define(self) -> None:
+        kind = (
+            win32service.SERVICE_WIN32_OWN_PROCESS,
+            win32service.SERVICE_AUTO_START,
+            win32service.SERVICE_ERROR_NORMAL,
+        )
+        settings = (*kind, _command(self._layout), None, False, None, ACCOUNT, "")
         try:
-            status = _start(service, [])
+            with _manager(win32service.SC_MANAGER_CREATE_SERVICE) as manager, ignoring(winerror.ERROR_SERVICE_EXISTS):
+                win32service.CloseServiceHandle(
+                    win32service.CreateService(manager, NAME, DISPLAY_NAME, QUERY, *settings)
+                )
+            with _service(win32service.SERVICE_ALL_ACCESS) as service:
+                win32service.ChangeServiceConfig(service, *settings, DISPLAY_NAME)
+                on_failure = {
+                    "ResetPeriod": FORGET_FAILURES_AFTER_S,
+                    "RebootMsg": "",
+                    "Command": "",
+                    "Actions": RESTARTS,
+                }
+                win32service.ChangeServiceConfig2(service, win32service.SERVICE_CONFIG_FAILURE_ACTIONS, on_failure)
+                win32service.ChangeServiceConfig2(service, win32service.SERVICE_CONFIG_DESCRIPTION, DESCRIPTION)
         except OSError as error:
-            raise _failure(layout, f"could not be started ({error.strerror})") from error
-        if status["CurrentState"] != win32service.SERVICE_RUNNING:
-            raise _failure(layout, f"did not start (error {status['Win32ExitCode']})")
+            if error.winerror != winerror.ERROR_SERVICE_MARKED_FOR_DELETE:
+                raise
+            raise FleetError(
+                f"The old {NAME} service is marked for deletion, and a program still has it open.",
+                "Close Services, Task Manager and Event Viewer, or restart the machine, and try again.",
+            ) from error
 
-
-def run_once(layout: Layout, task: str) -> None:
-    """Have the service do one task as SYSTEM in place of its work, and leave it stopped."""
-    if service_state(layout) in ("missing", "outdated"):
-        define_service(layout)
-    with _service(win32service.SERVICE_ALL_ACCESS) as service:
-        _stop(service)
-        _start(service, [task])
-        if not _wait_for(service, [win32service.SERVICE_STOPPED], START_TIMEOUT_S) or _status(service)["Win32ExitCode"]:
-            raise _failure(layout, f"could not {task.replace('-', ' ')}")
-
-
-def remove_service(layout: Layout) -> None:
-    with _service(QUERY | win32service.SERVICE_STOP | win32con.DELETE) as service:
-        if service is not None:
+    def restart(self) -> None:
+        with _service(win32service.SERVICE_ALL_ACCESS) as service:
             _stop(service)
-            with ignoring(winerror.ERROR_SERVICE_MARKED_FOR_DELETE):
-                win32service.DeleteService(service)
+            try:
+                status = _start(service, [])
+            except OSError as error:
+                raise _failure(self._layout, f"could not be started ({error.strerror})") from error
+            if status["CurrentState"] != win32service.SERVICE_RUNNING:
+                raise _failure(self._layout, f"did not start (error {status['Win32ExitCode']})")
+
+    def remove(self) -> None:
+        with _service(QUERY | win32service.SERVICE_STOP | win32con.DELETE) as service:
+            if service is not None:
+                _stop(service)
+                with ignoring(winerror.ERROR_SERVICE_MARKED_FOR_DELETE):
+                    win32service.DeleteService(service)
+
+    def run_once(self, task: str) -> None:
+        """Have the service do one task as SYSTEM in place of its work, and leave it stopped."""
+        if self.state() in ("missing", "outdated"):
+            self.define()
+        with _service(win32service.SERVICE_ALL_ACCESS) as service:
+            _stop(service)
+            _start(service, [task])
+            if (
+                not _wait_for(service, [win32service.SERVICE_STOPPED], START_TIMEOUT_S)
+                or _status(service)["Win32ExitCode"]
+            ):
+                raise _failure(self._layout, f"could not {task.replace('-', ' ')}")

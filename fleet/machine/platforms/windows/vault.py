@@ -18,7 +18,8 @@ from fleet.errors import FleetError
 from fleet.formats.codec import NewerFormatError, from_json, to_json
 from fleet.machine.files import write_atomically
 from fleet.machine.layout import Layout
-from fleet.machine.platforms.user_secrets import windows_vault
+from fleet.machine.platforms.interface import SecretStore
+from fleet.machine.platforms.secrets.user import windows_vault
 from fleet.machine.platforms.windows import security, service
 
 if TYPE_CHECKING:
@@ -42,22 +43,6 @@ class _Handover(Struct, frozen=True, tag_field="format", tag=HANDOVER_FORMAT):
 
 def _handovers(layout: Layout) -> list[Path]:
     return sorted(layout.private.glob("*.handover"))
-
-
-def save_secrets(layout: Layout, secrets: dict[str, str | None]) -> None:
-    for name, value in secrets.items():
-        if value and len(value.encode("utf-16-le")) > 2 * MAX_CHARACTERS:
-            raise FleetError(
-                f"The secret {name} is longer than the {MAX_CHARACTERS} characters that Credential Manager keeps.",
-                "Use a shorter one.",
-            )
-    plain = to_json(_Handover(secrets))
-    with security.as_os_error():
-        flags = CRYPTPROTECT_UI_FORBIDDEN | CRYPTPROTECT_LOCAL_MACHINE
-        sealed = win32crypt.CryptProtectData(plain, None, None, None, None, flags)
-    # A file for each change, since the service may be taking an earlier one just now.
-    number = max((int(path.stem) for path in _handovers(layout)), default=0) + 1
-    write_atomically(layout.private / f"{number:08}.handover", sealed)
 
 
 def _handed_over(path: Path) -> dict[str, str | None]:
@@ -87,33 +72,58 @@ def _take_over(layout: Layout, backend: "KeyringBackend") -> None:
         path.unlink()
 
 
-def load_secrets(layout: Layout, names: list[str]) -> dict[str, str]:
-    try:
-        backend = windows_vault()
-        with _taking_over:
-            _take_over(layout, backend)
-        return {name: value for name in names if (value := backend.get_password(TARGET_PREFIX + name, name))}
-    except FleetError:
-        raise
-    except Exception as error:  # The backend passes on the errors of whichever pywin32 it found.
-        raise FleetError(
-            f"Credential Manager failed: {error}", "Check that the Credential Manager service is not disabled."
-        ) from error
-
-
-def delete_secrets(layout: Layout) -> None:
-    for path in _handovers(layout):
-        path.unlink(missing_ok=True)
-    # Without these the service cannot start.
-    if layout.python.exists() and layout.layout_file.exists():
-        service.run_once(layout, EMPTY_TASK)
-
-
 def empty_vault() -> None:
-    """Runs in the service. `keyring` cannot list a vault."""
+    """Delete all our entries. It runs in the service, and calls Windows itself since `keyring` cannot list a vault."""
     import win32cred
     import winerror
 
     with security.ignoring(winerror.ERROR_NOT_FOUND):
         for entry in win32cred.CredEnumerate(f"{TARGET_PREFIX}*"):
             win32cred.CredDelete(entry["TargetName"], entry["Type"])
+
+
+class ServiceVault(SecretStore):
+    label = "Credential Manager"
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+
+    def names(self) -> set[str] | None:
+        """The vault is the service's own, so only it can tell."""
+        return None
+
+    def save(self, secrets: dict[str, str | None]) -> None:
+        for name, value in secrets.items():
+            if value and len(value.encode("utf-16-le")) > 2 * MAX_CHARACTERS:
+                raise FleetError(
+                    f"The secret {name} is longer than the {MAX_CHARACTERS} characters that Credential Manager keeps.",
+                    "Use a shorter one.",
+                )
+        plain = to_json(_Handover(secrets))
+        with security.as_os_error():
+            flags = CRYPTPROTECT_UI_FORBIDDEN | CRYPTPROTECT_LOCAL_MACHINE
+            sealed = win32crypt.CryptProtectData(plain, None, None, None, None, flags)
+        # A file for each change, since the service may be taking an earlier one just now.
+        number = max((int(path.stem) for path in _handovers(self._layout)), default=0) + 1
+        write_atomically(self._layout.private / f"{number:08}.handover", sealed)
+
+    def load(self, names: list[str]) -> dict[str, str]:
+        try:
+            backend = windows_vault()
+            with _taking_over:
+                _take_over(self._layout, backend)
+            return {name: value for name in names if (value := backend.get_password(TARGET_PREFIX + name, name))}
+        except FleetError:
+            raise
+        except Exception as error:  # The backend passes on the errors of whichever pywin32 it found.
+            raise FleetError(
+                f"Credential Manager failed: {error}", "Check that the Credential Manager service is not disabled."
+            ) from error
+
+    def delete_all(self) -> None:
+        layout = self._layout
+        for path in _handovers(layout):
+            path.unlink(missing_ok=True)
+        # Without these the service cannot start.
+        if layout.python.exists() and layout.layout_file.exists():
+            service.WindowsService(layout).run_once(EMPTY_TASK)

@@ -1,10 +1,11 @@
 """Reading and writing secrets through any `keyring` backend. Slow to import, so import it where it is needed."""
 
 from collections.abc import Iterable
-from typing import Protocol
 
 from keyring.backend import KeyringBackend
 from keyring.compat import properties
+
+from fleet.machine.platforms.secrets.items import ItemStore
 
 SERVICE = "cursor-fleet"
 
@@ -21,18 +22,10 @@ def load_from(backend: KeyringBackend, names: Iterable[str]) -> dict[str, str]:
     return {name: value for name in names if (value := backend.get_password(SERVICE, name)) is not None}
 
 
-class Store(Protocol):
-    def read(self, name: str) -> str | None: ...
-
-    def write(self, name: str, value: str) -> None: ...
-
-    def delete(self, name: str) -> None: ...
-
-
 class StoreKeyring(KeyringBackend):
-    """A machine's store for which `keyring` has no backend. It is ours alone, so `service` is not stored."""
+    """An `ItemStore` as a `keyring` backend. The store is ours alone, so `service` is ignored."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: ItemStore) -> None:
         # The base class would set attributes from the environment.
         self.store = store
 

@@ -3,19 +3,19 @@
 import hashlib
 import subprocess
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from fleet.errors import FleetError
 from fleet.machine.files import content_of, remove_tree, write_atomically
 from fleet.machine.layout import Layout
+from fleet.machine.platforms.secrets.items import ItemStore
 
-PLAIN_MARK = b"sha256:"
+PLAIN_PREFIX = b"sha256:"
 SYSTEMD_CREDS = "/usr/bin/systemd-creds"
 
 
 def _with_checksum(value: bytes) -> bytes:
-    return PLAIN_MARK + hashlib.sha256(value).hexdigest().encode() + b"\n" + value
+    return PLAIN_PREFIX + hashlib.sha256(value).hexdigest().encode() + b"\n" + value
 
 
 def _systemd_creds(name: str, arguments: list[str], content: bytes) -> bytes | None:
@@ -26,26 +26,30 @@ def _systemd_creds(name: str, arguments: list[str], content: bytes) -> bytes | N
         return None
     except subprocess.TimeoutExpired:
         done = None
-    # That says nothing against the secret, and a signing key that counts as lost is replaced.
+    # Not None: the secret may be intact, and a signing key that counts as lost is replaced.
     if done is None or done.returncode < 0:
         raise FleetError("systemd-creds hung or was killed.", "Try again.")
     return done.stdout if done.returncode == 0 else None
 
 
-class SecretFiles(NamedTuple):
-    folder: Path
-    # How to write. Either kind is read, so that an upgrade of the system loses nothing.
-    encrypted: bool
+class SecretFiles(ItemStore):
+    def __init__(self, folder: Path, *, encrypted: bool) -> None:
+        self.folder = folder
+        # How to write. Either kind is read, so that an upgrade of the system loses nothing.
+        self.encrypted = encrypted
+
+    @property
+    def label(self) -> str:
+        return "systemd credentials" if self.encrypted else "owner-only files"
 
     def _path(self, name: str) -> Path:
         return self.folder / quote(name, safe="")
 
     def read(self, name: str) -> str | None:
-        """None also where the file is damaged, or was encrypted by another host."""
         content = content_of(self._path(name))
         if not content:
             return None
-        if content.startswith(PLAIN_MARK):
+        if content.startswith(PLAIN_PREFIX):
             plain = content.partition(b"\n")[2]
             return plain.decode() if content == _with_checksum(plain) else None
         value = _systemd_creds(name, ["decrypt"], content)
@@ -71,19 +75,9 @@ class SecretFiles(NamedTuple):
         found = [unquote(path.name) for path in self.folder.glob("[!.]*")]
         return {name for name in found if self.read(name) is not None}
 
-    def save(self, secrets: dict[str, str | None]) -> None:
-        from fleet.machine.platforms.keyrings import StoreKeyring, save_in
-
-        save_in(StoreKeyring(self), secrets)
-
-    def load(self, names: list[str]) -> dict[str, str]:
-        from fleet.machine.platforms.keyrings import StoreKeyring, load_from
-
-        return load_from(StoreKeyring(self), names)
-
     def delete_all(self) -> None:
         remove_tree(self.folder)
 
 
 def secret_files(layout: Layout, *, encrypted: bool = False) -> SecretFiles:
-    return SecretFiles(layout.private / "secrets", encrypted)
+    return SecretFiles(layout.private / "secrets", encrypted=encrypted)

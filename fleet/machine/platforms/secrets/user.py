@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from fleet.errors import FleetError
 from fleet.machine.layout import Layout
-from fleet.machine.platforms.secret_files import secret_files
+from fleet.machine.platforms.interface import SecretStore
+from fleet.machine.platforms.secrets.files import secret_files
 
 if TYPE_CHECKING:
     from keyring.backend import KeyringBackend
@@ -64,38 +65,40 @@ def _user_keyring(layout: Layout, *, may_prompt: bool = False) -> Iterator["Keyr
         ) from error
 
 
-def secret_store(layout: Layout) -> str:
-    return STORES[layout.os]
+class UserKeyring(SecretStore):
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
 
+    @property
+    def label(self) -> str:
+        return STORES[self._layout.os]
 
-def secret_names(layout: Layout) -> set[str] | None:
-    """The keyring may be locked, so only the service can tell."""
-    return None
+    def names(self) -> set[str] | None:
+        """The keyring may be locked, so only the service can tell."""
+        return None
 
+    def save(self, secrets: dict[str, str | None]) -> None:
+        from fleet.machine.platforms.secrets.keyrings import save_in
 
-def save_secrets(layout: Layout, secrets: dict[str, str | None]) -> None:
-    from fleet.machine.platforms.keyrings import save_in
+        layout = self._layout
+        if IN_A_FILE in secrets:
+            secret_files(layout).save({IN_A_FILE: secrets[IN_A_FILE]})
+        if others := {name: value for name, value in secrets.items() if name != IN_A_FILE}:
+            with _user_keyring(layout, may_prompt=True) as backend:
+                if layout.os == "windows":
+                    # The vault would keep the old value under a second name.
+                    save_in(backend, dict.fromkeys(others))
+                save_in(backend, others)
 
-    if IN_A_FILE in secrets:
-        secret_files(layout).save({IN_A_FILE: secrets[IN_A_FILE]})
-    if others := {name: value for name, value in secrets.items() if name != IN_A_FILE}:
-        with _user_keyring(layout, may_prompt=True) as backend:
-            if layout.os == "windows":
-                # The vault would keep the old value under a second name.
-                save_in(backend, dict.fromkeys(others))
-            save_in(backend, others)
+    def load(self, names: list[str]) -> dict[str, str]:
+        from fleet.machine.platforms.secrets.keyrings import load_from
 
+        found = secret_files(self._layout).load([IN_A_FILE] if IN_A_FILE in names else [])
+        if others := [name for name in names if name != IN_A_FILE]:
+            with _user_keyring(self._layout) as backend:
+                found |= load_from(backend, others)
+        return found
 
-def load_secrets(layout: Layout, names: list[str]) -> dict[str, str]:
-    from fleet.machine.platforms.keyrings import load_from
-
-    found = secret_files(layout).load([IN_A_FILE] if IN_A_FILE in names else [])
-    if others := [name for name in names if name != IN_A_FILE]:
-        with _user_keyring(layout) as backend:
-            found |= load_from(backend, others)
-    return found
-
-
-def delete_secrets(layout: Layout) -> None:
-    """A keyring cannot be listed, so the installer deletes what it put there by name."""
-    secret_files(layout).delete_all()
+    def delete_all(self) -> None:
+        """Delete the signing key. A keyring cannot be listed, so the installer deletes its entries there by name."""
+        secret_files(self._layout).delete_all()

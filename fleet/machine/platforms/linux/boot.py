@@ -1,4 +1,4 @@
-"""Starting the supervised service after a restart, in each way that a host without a running systemd offers."""
+"""Starting the service at boot, in each way that a host without a running systemd offers."""
 
 import os
 import re
@@ -7,21 +7,20 @@ from pathlib import Path
 
 from fleet.machine.files import content_of, write_atomically
 from fleet.machine.layout import Layout
-from fleet.machine.platforms.posix import launch_arguments
 
-MARK = "# Written by cursor-fleet."
-SYSV_LEVELS = "2345"
+HEADER = "# Written by cursor-fleet."
+SYSV_RUNLEVELS = "2345"
 
 
 def start_command(layout: Layout) -> str:
-    return shlex.join(launch_arguments(layout, "start"))
+    return shlex.join(layout.launch_arguments("start"))
 
 
 def _desktop_entry(layout: Layout) -> str:
-    """The format escapes twice: once for the quotes, and once for any value."""
-    words = (re.sub(r'(["`$\\])', r"\\\1", word).replace("\\", "\\\\") for word in launch_arguments(layout, "start"))
+    """An XDG autostart entry. The format escapes twice: once for the quotes, and once for any value."""
+    words = (re.sub(r'(["`$\\])', r"\\\1", word).replace("\\", "\\\\") for word in layout.launch_arguments("start"))
     command = " ".join(f'"{word}"' for word in words).replace("%", "%%")
-    return f"{MARK}\n[Desktop Entry]\nType=Application\nName=cursor-fleet\nExec={command}\nNoDisplay=true\n"
+    return f"{HEADER}\n[Desktop Entry]\nType=Application\nName=cursor-fleet\nExec={command}\nNoDisplay=true\n"
 
 
 def _boot_files(layout: Layout) -> dict[Path, tuple[bool, str, int]]:
@@ -31,21 +30,25 @@ def _boot_files(layout: Layout) -> dict[Path, tuple[bool, str, int]]:
     etc, start = layout.root / "etc", start_command(layout)
     has_cron = any((layout.root / "usr" / name).exists() for name in ("sbin/cron", "sbin/crond", "bin/crond"))
     # OpenRC runs local.d only where a runlevel has its `local` service.
-    has_local = any(os.path.lexists(level / "local") for level in etc.glob("runlevels/*"))
+    has_local = any(os.path.lexists(runlevel / "local") for runlevel in etc.glob("runlevels/*"))
     # Where insserv keeps the order, init runs only the scripts that it lists.
     has_sysv = (etc / "inittab").exists() and not (etc / "init.d/.depend.start").exists()
-    script = f"#!/bin/sh\n{MARK}\nexec {start}\n"
+    script = f"#!/bin/sh\n{HEADER}\nexec {start}\n"
     files = {
-        etc / "cron.d/cursor-fleet": (has_cron and (etc / "cron.d").is_dir(), f"{MARK}\n@reboot root {start}\n", 0o644),
+        etc / "cron.d/cursor-fleet": (
+            has_cron and (etc / "cron.d").is_dir(),
+            f"{HEADER}\n@reboot root {start}\n",
+            0o644,
+        ),
         etc / "local.d/cursor-fleet.start": (has_local and (etc / "local.d").is_dir(), script, 0o755),
     }
-    for folder in (etc / f"rc{level}.d" for level in SYSV_LEVELS):
+    for folder in (etc / f"rc{runlevel}.d" for runlevel in SYSV_RUNLEVELS):
         files[folder / "S99cursor-fleet"] = (has_sysv and folder.is_dir(), script, 0o755)
     return files
 
 
 def _is_container(layout: Layout) -> bool:
-    return any(os.path.exists(layout.root / mark) for mark in (".dockerenv", "run/.containerenv"))
+    return any(os.path.exists(layout.root / marker) for marker in (".dockerenv", "run/.containerenv"))
 
 
 def _wsl_command(layout: Layout) -> bytes:
@@ -53,17 +56,17 @@ def _wsl_command(layout: Layout) -> bytes:
 
 
 def _wsl_block(layout: Layout) -> bytes:
-    return f"\n{MARK}\n[boot]\n".encode() + _wsl_command(layout)
+    return f"\n{HEADER}\n[boot]\n".encode() + _wsl_command(layout)
 
 
 def _without_wsl_block(layout: Layout, content: bytes) -> bytes:
-    """The heading stays if someone has put a setting of their own under it, as one does to turn systemd on."""
+    """wsl.conf without our lines. The heading stays if someone put a setting under it, such as `systemd=true`."""
     content = re.sub(re.escape(_wsl_block(layout)) + rb"(?=\s*(?:\[|\Z))", b"", content)
-    return content.replace(f"{MARK}\n".encode(), b"").replace(_wsl_command(layout), b"")
+    return content.replace(f"{HEADER}\n".encode(), b"").replace(_wsl_command(layout), b"")
 
 
 def _wsl_conf(layout: Layout) -> Path | None:
-    """WSL runs one boot command, so a file that has a [boot] section of its own is left alone."""
+    """wsl.conf, if we may use it. WSL runs one boot command, so a file with its own [boot] section is left alone."""
     kernel = (content_of(layout.root / "proc/sys/kernel/osrelease") or b"").lower()
     in_wsl = b"microsoft" in kernel and not _is_container(layout)
     conf = layout.root / "etc/wsl.conf"
@@ -72,7 +75,7 @@ def _wsl_conf(layout: Layout) -> Path | None:
 
 
 def starts_at_boot(layout: Layout) -> bool:
-    """An image may well have cron or an init that its containers never run."""
+    """Whether one of these ways will work. An image may have cron or an init that its containers never run."""
     has_way = bool(_wsl_conf(layout)) or any(used for used, _, _ in _boot_files(layout).values())
     return has_way and not _is_container(layout)
 

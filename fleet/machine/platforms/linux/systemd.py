@@ -7,7 +7,8 @@ from pathlib import Path
 from fleet.errors import FleetError
 from fleet.machine.files import content_of, write_atomically
 from fleet.machine.layout import Layout
-from fleet.machine.platforms.posix import SYSTEM_PATH, launch_arguments
+from fleet.machine.platforms.posix.daemon import SYSTEM_PATH
+from fleet.machine.platforms.secrets.files import SYSTEMD_CREDS
 from fleet.machine.users import this_user
 from fleet.resources import TEMPLATES
 
@@ -28,6 +29,11 @@ def manages(layout: Layout) -> bool:
     return bool(home) and Path(home).resolve() == layout.root.resolve()
 
 
+def has_credentials(layout: Layout) -> bool:
+    """Whether systemd 250 or later can encrypt secrets. It must be running: a container's machine id may not last."""
+    return manages(layout) and os.path.exists(SYSTEMD_CREDS)
+
+
 def _systemctl(layout: Layout, *arguments: str) -> subprocess.CompletedProcess[str]:
     manager = ["--user"] if layout.scope == "user" else []
     environment = {"PATH": f"{SYSTEM_PATH}:/run/current-system/sw/bin", "XDG_RUNTIME_DIR": str(_user_runtime_folder())}
@@ -35,7 +41,7 @@ def _systemctl(layout: Layout, *arguments: str) -> subprocess.CompletedProcess[s
     return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, env=environment)
 
 
-def _must(layout: Layout, *arguments: str) -> None:
+def _systemctl_or_fail(layout: Layout, *arguments: str) -> None:
     if (done := _systemctl(layout, *arguments)).returncode:
         raise FleetError(
             f"`systemctl {' '.join(arguments)}` failed: {done.stderr.strip()}", "See `journalctl -u cursor-fleet`."
@@ -59,7 +65,7 @@ def _quoted(argument: str, variables: bool) -> str:
 def unit_text(layout: Layout) -> bytes:
     template = TEMPLATES / "service" / ("cursor-fleet-user.service" if layout.scope == "user" else UNIT)
     # systemd expands variables in the arguments, and not in the program's path.
-    words = [_quoted(word, variables=index > 0) for index, word in enumerate(launch_arguments(layout, "service"))]
+    words = [_quoted(word, variables=index > 0) for index, word in enumerate(layout.launch_arguments("service"))]
     return template.read_bytes().replace(b"$command", os.fsencode(" ".join(words)))
 
 
@@ -79,7 +85,7 @@ def is_running(layout: Layout) -> bool:
 
 
 def write_unit(layout: Layout) -> None:
-    """This also enables it, and needs no running systemd: an image that is being built has none."""
+    """Write and enable the unit. It needs no running systemd: an image that is being built has none."""
     link = _boot_link(layout)
     link.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(_unit_file(layout), unit_text(layout), 0o644)
@@ -91,8 +97,8 @@ def restart(layout: Layout) -> None:
     # Asked each time, since an installer may have been killed between writing the unit and reloading it.
     loaded = _systemctl(layout, "show", "--property=LoadState,NeedDaemonReload", UNIT).stdout.split()
     if sorted(loaded) != ["LoadState=loaded", "NeedDaemonReload=no"]:
-        _must(layout, "daemon-reload")
-    _must(layout, "restart", UNIT)
+        _systemctl_or_fail(layout, "daemon-reload")
+    _systemctl_or_fail(layout, "restart", UNIT)
 
 
 def remove(layout: Layout) -> None:
@@ -101,5 +107,5 @@ def remove(layout: Layout) -> None:
     _boot_link(layout).unlink(missing_ok=True)
     _unit_file(layout).unlink(missing_ok=True)
     if manages(layout):
-        _must(layout, "daemon-reload")
+        _systemctl_or_fail(layout, "daemon-reload")
         _systemctl(layout, "reset-failed", UNIT)

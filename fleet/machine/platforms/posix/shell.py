@@ -1,0 +1,27 @@
+"""Starting a hook as Cursor does on Unix: through the shell, and without root's rights."""
+
+import os
+import subprocess
+
+from fleet.machine.layout import Layout
+from fleet.machine.platforms.interface import HOOK_TIMEOUT_S
+from fleet.machine.platforms.posix.files import account_ids, is_system_wide
+
+PLAIN_USER = "nobody"
+# For an image that has no such user.
+OVERFLOW_IDS = (65534, 65534)
+
+
+def run_hook(layout: Layout, command: str, stdin: bytes) -> subprocess.CompletedProcess[bytes]:
+    plain = (account_ids(PLAIN_USER) or OVERFLOW_IDS) if is_system_wide(layout) and os.geteuid() == 0 else None
+    return subprocess.run(
+        ["/bin/sh", "-c", command],
+        input=stdin,
+        capture_output=True,
+        timeout=HOOK_TIMEOUT_S,
+        cwd="/",
+        env={"PATH": "/usr/bin:/bin"},
+        user=plain[0] if plain else None,
+        group=plain[1] if plain else None,
+        extra_groups=[] if plain else None,
+    )

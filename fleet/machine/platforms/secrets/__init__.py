@@ -1,0 +1,1 @@
+"""The secret stores that more than one system uses."""
