@@ -1,6 +1,6 @@
-"""The fleet's health for programs to read: JSON, JUnit XML and Prometheus's text format."""
+"""The fleet's health for programs to read: JSON and JUnit XML."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 from xml.etree import ElementTree
@@ -48,31 +48,6 @@ def as_junit(report: FleetHealth, fail_on: Collection[str]) -> str:
     return document.decode() + "\n"
 
 
-def as_prometheus(report: FleetHealth, fail_on: Collection[str]) -> str:
-    hosts = [({"host": health.name, "machine": health.machine}, health) for health in report.machines]
-    rollouts = [({"profile": rollout.profile, "release": rollout.release}, rollout) for rollout in report.rollouts]
-    gauges = [
-        _gauge("verify_ok", "1 if nothing that fail_on names was found.", [({}, not report.fails(fail_on))]),
-        _gauge("verify_timestamp_seconds", "When this was judged.", [({}, report.now.timestamp())]),
-        _gauge("machines", "Machines by state.", [({"state": state}, n) for state, n in report.counts().items()]),
-        _gauge("rollout_halted", "1 if the rollout is halted.", [(key, bool(each.halted)) for key, each in rollouts]),
-        _gauge("rollout_machines", "Machines that should run it.", [(key, each.machines) for key, each in rollouts]),
-        _gauge("rollout_current_machines", "Machines that run it.", [(key, each.current) for key, each in rollouts]),
-        _gauge("machine_state", "1 for its state.", [({**key, "state": each.state}, 1) for key, each in hosts]),
-        _gauge(
-            "machine_last_seen_timestamp_seconds",
-            "Its newest sound check-in.",
-            [(key, each.seen.timestamp()) for key, each in hosts if each.seen],
-        ),
-        _gauge(
-            "machine_backlog_records",
-            "Records that it had yet to ship.",
-            [(key, each.backlog) for key, each in hosts if each.seen],
-        ),
-    ]
-    return "".join(gauges)
-
-
 def _host(health: MachineHealth, fail_on: Collection[str]) -> dict[str, Any]:
     return {
         "name": health.name,
@@ -103,15 +78,3 @@ def _add_case(
         failure.text = "\n".join(f"Fix: {fault.fix}" for fault in failing)
     else:
         ElementTree.SubElement(case, "skipped", message=message)
-
-
-def _gauge(name: str, meaning: str, samples: Iterable[tuple[Mapping[str, str], float]]) -> str:
-    name = f"cursor_fleet_{name}"
-    lines = [f"# HELP {name} {meaning}", f"# TYPE {name} gauge"]
-    lines += [f"{name}{_labels(labels)} {int(value)}" for labels, value in samples]
-    return "\n".join(lines) + "\n"
-
-
-def _labels(labels: Mapping[str, str]) -> str:
-    escaped = {name: plain(value).replace("\\", "\\\\").replace('"', '\\"') for name, value in labels.items()}
-    return "{" + ",".join(f'{name}="{value}"' for name, value in escaped.items()) + "}" if labels else ""

@@ -3,7 +3,8 @@ from xml.etree import ElementTree
 from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
-from fleet.health.reports import as_json, as_junit, as_prometheus
+from fleet.health.prometheus import as_prometheus
+from fleet.health.reports import as_json, as_junit
 from tests.health.fleets import DAY, DESIRED, NOW, evaluated, machine, reporting
 
 ODD_NAME = 'é"}\\ 1\n</testcase>\x00\uffff'
@@ -51,3 +52,16 @@ def test_prometheus_reads_what_we_write():
     assert [samples[name][0].value for name in ("verify_ok", "rollout_halted")] == [0, 1]
     assert samples["machine_last_seen_timestamp_seconds"][1].value == (NOW - 9 * DAY).timestamp()
     assert samples["machine_backlog_records"][2].value == 7
+
+
+def test_prometheus_values_are_plain_integers():
+    lines = as_prometheus(REPORT._replace(now=NOW.replace(microsecond=750_000)), FAIL_ON).splitlines()
+    assert "cursor_fleet_verify_ok 0" in lines
+    assert "cursor_fleet_verify_timestamp_seconds 1799064000" in lines
+    assert all(line.rpartition(" ")[2].isdigit() for line in lines if not line.startswith("#"))
+
+
+def test_json_has_the_code_of_each_fault():
+    hosts = as_json(REPORT, FAIL_ON)["hosts"]
+    assert [host["code"] for host in hosts] == ["unconfirmed", "silent", ""]
+    assert [[fault["code"] for fault in host["faults"]] for host in hosts] == [["unconfirmed"], ["silent"], []]

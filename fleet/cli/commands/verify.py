@@ -14,7 +14,7 @@ from fleet.cli.options import ConfigOption, InventoryOption, LimitOption
 from fleet.config.load import load_config
 from fleet.durations import parse_duration
 from fleet.errors import UsageError
-from fleet.health.reports import as_json, as_junit, as_prometheus
+from fleet.health.reports import as_json, as_junit
 from fleet.health.results import FINDINGS
 from fleet.health.verify import verify_fleet
 from fleet.rollout.ansible.command import Access
@@ -65,8 +65,13 @@ def run(
         print_json(as_json(report, findings))
     elif output == Format.text:
         print_health(report, failed=report.fails(findings), everything=everything)
+    elif output == Format.junit:
+        sys.stdout.buffer.write(as_junit(report, findings).encode())
     else:
-        sys.stdout.buffer.write((as_junit if output == Format.junit else as_prometheus)(report, findings).encode())
+        # Its library is slow to import.
+        from fleet.health.prometheus import as_prometheus
+
+        sys.stdout.buffer.write(as_prometheus(report, findings).encode())
     if report.fails(findings):
         raise typer.Exit(1)
 
