@@ -17,18 +17,18 @@ def _profile_under(groups: str, host: Host) -> str:
 
 
 def deployed_profile(desired: DesiredState, host: Host, configured: str) -> str:
-    """By the policy groups that were deployed, so that editing fleet.yaml moves no host. Before that, `configured`."""
+    """The host's profile under the deployed groups, which an edit of fleet.yaml does not change. Else `configured`."""
     return _profile_under(desired[GROUPS].release, host) if GROUPS in desired else configured
 
 
 def choice_for(desired: DesiredState, host: Host, configured: str) -> Desired | None:
-    """What was chosen for this host alone, else for its profile."""
+    """The desired release that was set for this host alone, or else for its profile."""
     own, groups = desired.get(host_key(host.name)), desired.get(GROUPS)
     if own and own.release:
         return own
     profile = deployed_profile(desired, host, configured)
     chosen = desired.get(profile)
-    # A deploy that was halted while it moved the host to this profile holds the host, but not the profile.
+    # If a deploy was halted while moving the host to this profile, the host counts as halted and the profile does not.
     if chosen and own and own.halted:
         return replace(chosen, halted=own.halted)
     if chosen and groups and groups.halted:

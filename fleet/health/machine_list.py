@@ -1,4 +1,4 @@
-"""A list of machines as people save one: an MDM's CSV export, or one name a line."""
+"""Reading a list of machines from a file: an MDM's CSV export, or one name a line."""
 
 import csv
 import io
@@ -43,7 +43,7 @@ def parse_names(text: str, column: str | None = None) -> list[str]:
 
 
 def _column_of_names(header: list[str], column: str | None) -> int | None:
-    """None for plain lines. Other columns never count: a machine could name itself after an OS or a user."""
+    """The column's index, or None for plain lines. Only one counts, as a machine could take an OS's or user's name."""
     titles = [_simplified(title) for title in header]
     for wanted in _NAME_COLUMNS if column is None else [_simplified(column)]:
         if wanted in titles:

@@ -51,13 +51,13 @@ def waiting(label, **facts):
     return machine(label, "unconfirmed", since=NOW - DAY, **facts)
 
 
-def outcome(machines, name, *, seen=None, listed=True, replace=False):
-    [choice] = choose_to_approve(machines, [name], seen or {}, listed=listed, replace=replace)
+def outcome(machines, name, *, seen=None, from_file=True, replace=False):
+    [choice] = choose_to_approve(machines, [name], seen or {}, from_file=from_file, replace=replace)
     return choice.outcome
 
 
 @pytest.mark.parametrize(
-    ("own_name", "listed_as", "expected"),
+    ("own_name", "from_file_as", "expected"),
     [
         ("DESKTOP-1", "desktop-1", "chosen"),
         ("dev-01.corp.example.com", "DEV-01", "chosen"),
@@ -69,26 +69,26 @@ def outcome(machines, name, *, seen=None, listed=True, replace=False):
         ("---", "???", "unknown"),
     ],
 )
-def test_names_match_as_an_mdm_spells_them(own_name, listed_as, expected):
-    assert outcome([waiting(own_name)], listed_as) == expected
+def test_names_match_as_an_mdm_spells_them(own_name, from_file_as, expected):
+    assert outcome([waiting(own_name)], from_file_as) == expected
 
 
 def test_two_keys_with_one_name_need_an_id():
     keys = [waiting("dev-01"), waiting("dev-01", key="other")]
-    assert outcome(keys, "dev-01") == outcome(keys, "dev-01", listed=False) == "refused"
+    assert outcome(keys, "dev-01") == outcome(keys, "dev-01", from_file=False) == "refused"
     assert outcome(keys, keys[1].id[:8].upper()) == "chosen"
-    both = choose_to_approve(keys, [key.id for key in keys], {}, listed=False, replace=False)
+    both = choose_to_approve(keys, [key.id for key in keys], {}, from_file=False, replace=False)
     assert [choice.outcome for choice in both] == ["refused", "refused"]
 
 
 def test_a_list_does_not_hand_an_approved_name_to_a_new_key():
     old, new = keys = [machine(), waiting("dev-01", key="new")]
     assert outcome(keys, "dev-01") == "refused"
-    assert outcome(keys, "dev-01", replace=True) == outcome(keys, "dev-01", listed=False) == "chosen"
+    assert outcome(keys, "dev-01", replace=True) == outcome(keys, "dev-01", from_file=False) == "chosen"
     alive = {old.id: NOW}
     assert (
         outcome(keys, "dev-01", seen=alive, replace=True)
-        == outcome(keys, "dev-01", seen=alive, listed=False)
+        == outcome(keys, "dev-01", seen=alive, from_file=False)
         == "refused"
     )
     assert outcome(keys, new.id, seen=alive) == "chosen"
@@ -97,7 +97,7 @@ def test_a_list_does_not_hand_an_approved_name_to_a_new_key():
 @pytest.mark.parametrize(("own_name", "label"), [("DEV-01", None), ("laptop", "dev-01")])
 def test_a_successor_takes_the_name_as_it_is_spelled_and_says_so(own_name, label):
     old, new = keys = [machine(), waiting(own_name, key="new")]
-    [choice] = choose_to_approve(keys, [new.id], {}, listed=False, replace=False, label=label)
+    [choice] = choose_to_approve(keys, [new.id], {}, from_file=False, replace=False, label=label)
     assert (choice.machine.id, choice.machine.label, choice.reason) == (new.id, "dev-01", f"It replaces {old.id[:12]}.")
 
 
@@ -107,7 +107,7 @@ def test_a_successor_takes_the_name_as_it_is_spelled_and_says_so(own_name, label
 )
 def test_a_list_brings_no_key_back(state, singly, in_a_list):
     keys = [machine(state=state)]
-    assert (outcome(keys, "dev-01", listed=False), outcome(keys, "dev-01")) == (singly, in_a_list)
+    assert (outcome(keys, "dev-01", from_file=False), outcome(keys, "dev-01")) == (singly, in_a_list)
 
 
 def test_retiring_takes_the_one_key_that_is_expected():

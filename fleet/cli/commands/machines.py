@@ -1,8 +1,6 @@
 """`fleet machines`: the registry of keys."""
 
 from collections import Counter
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,17 +11,13 @@ from fleet.cli.connect import logger_of
 from fleet.cli.options import ConfigOption
 from fleet.config.load import load_config
 from fleet.errors import UsageError
-from fleet.health.approval import Choice, choose_to_approve, choose_to_retire
+from fleet.health.approval import Choice
 from fleet.health.machine_list import read_names
-from fleet.store import registry
-from fleet.store.checkins import latest_check_ins
-from fleet.store.client.connection import Database
+from fleet.health.machines import approve_machines, has_failed, machines_by_name, retire_machines
 from fleet.store.registry import Machine
 from fleet.terminal.output import JsonOption, print_json, print_table, say
 from fleet.wording import counted, plain
 
-# Each write waits for the logger's journal, which takes several at a time.
-WRITERS = 16
 app = typer.Typer()
 
 Names = Annotated[
@@ -44,8 +38,7 @@ def list_(
 ) -> None:
     """List every key that the logger knows, and whose it is."""
     with logger_of(load_config(config)) as db:
-        machines = [each for each in registry.list_machines(db) if each.state == "unconfirmed" or not unconfirmed]
-    machines.sort(key=lambda machine: (machine.label, machine.since))
+        machines = machines_by_name(db, only_unconfirmed=unconfirmed)
     if as_json:
         print_json([{**asdict(machine), "since": machine.since.isoformat(timespec="seconds")} for machine in machines])
     elif machines:
@@ -71,16 +64,8 @@ def approve(
     if label is not None and (len(wanted) > 1 or not label.strip()):
         raise UsageError("--as gives one machine one name.", "Run `fleet machines approve ID --as NAME` for each.")
     with logger_of(load_config(config)) as db:
-        machines = registry.list_machines(db)
-        claimed = {machine.label.casefold() for machine in machines if machine.state != "bound"} | {
-            (label or "").casefold()
-        }
-        holders = {each.id: each.public_key for each in machines if each.label.casefold() in claimed and each.confirmed}
-        seen = {machine: check_in.seen for machine, check_in in latest_check_ins(db, holders).items()}
-        choices = choose_to_approve(machines, wanted, seen, listed=file is not None, replace=replace, label=label)
-        if not check:
-            _apply(db, registry.approve, choices)
-    _report(choices, "approved", listed=file is not None, check=check, as_json=as_json)
+        choices = approve_machines(db, wanted, from_file=bool(file), replace=replace, label=label, check=check)
+    _report(choices, "approved", from_file=bool(file), check=check, as_json=as_json)
 
 
 @app.command()
@@ -95,10 +80,8 @@ def retire(
     """Stop expecting machines. Their records stay; `fleet logger revoke` ends a machine's access."""
     wanted = _names(names, file, column)
     with logger_of(load_config(config)) as db:
-        choices = choose_to_retire(registry.list_machines(db), wanted)
-        if not check:
-            _apply(db, registry.retire, choices)
-    _report(choices, "retired", listed=file is not None, check=check, as_json=as_json)
+        choices = retire_machines(db, wanted, check=check)
+    _report(choices, "retired", from_file=bool(file), check=check, as_json=as_json)
 
 
 def _row(machine: Machine) -> list[str]:
@@ -113,13 +96,7 @@ def _names(names: list[str] | None, file: Path | None, column: str | None) -> li
     return read_names(file, column) if file else list(dict.fromkeys(names or []))
 
 
-def _apply(db: Database, change: Callable[[Database, Machine], None], choices: list[Choice]) -> None:
-    chosen = {choice.machine.id: choice.machine for choice in choices if choice.machine and choice.outcome == "chosen"}
-    with ThreadPoolExecutor(WRITERS) as pool:
-        list(pool.map(lambda machine: change(db, machine), chosen.values()))
-
-
-def _report(choices: list[Choice], done: str, *, listed: bool, check: bool, as_json: bool) -> None:
+def _report(choices: list[Choice], done: str, *, from_file: bool, check: bool, as_json: bool) -> None:
     done = f"would be {done}" if check else done
     results: list[dict[str, Any]] = [
         {
@@ -131,7 +108,7 @@ def _report(choices: list[Choice], done: str, *, listed: bool, check: bool, as_j
         for choice in choices
     ]
     # An MDM's export also names machines that were approved long ago, and those that never had fleet.
-    usual = ("unchanged", "unknown") if listed else ()
+    usual = ("unchanged", "unknown") if from_file else ()
     if as_json:
         print_json(results)
     else:
@@ -139,9 +116,8 @@ def _report(choices: list[Choice], done: str, *, listed: bool, check: bool, as_j
             if result["result"] not in usual:
                 which = f" ({result['machine'][:12]})" if result["machine"] else ""
                 say(plain(f"{result['name']}{which}: {result['result']}. {result['reason']}".rstrip()))
-        if listed:
+        if from_file:
             counts = Counter(result["result"] for result in results)
             say(f"{counted(len(results), 'name')}: {', '.join(f'{n:,} {what}' for what, n in counts.items())}.")
-    outcomes = {choice.outcome for choice in choices}
-    if "refused" in outcomes or outcomes == {"unknown"} or ("unknown" in outcomes and not listed):
+    if has_failed(choices, from_file=from_file):
         raise typer.Exit(1)
