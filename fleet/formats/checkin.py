@@ -1,4 +1,4 @@
-"""What a machine says of itself: its check-ins, its registration, and its service's answer to `status`."""
+"""What a machine reports about itself: its check-ins, its registration, and its service's answer to `status`."""
 
 from typing import Literal
 
@@ -19,8 +19,8 @@ class Problem(Struct, frozen=True):
 class Health(Struct, frozen=True, kw_only=True):
     """The body of a check-in, sent at start, on a change of health, and every five minutes.
 
-    Sealing adds the machine's id, its epoch, the time and the signature. Every field needs a default, which stands for
-    the machines whose runtime is older than the field.
+    Sealing adds the machine's id, its epoch, the time and the signature. Every field needs a default, for the
+    machines whose runtime is older than the field.
     """
 
     host: str = ""
@@ -72,6 +72,6 @@ class Status(Struct, frozen=True):
     logger: LoggerState = "unknown"
     # Why records do not reach the logger.
     error: str = ""
-    # The names of those that it holds.
+    # The names of the secrets that it holds.
     secrets: list[str] = []
     pid: int = 0

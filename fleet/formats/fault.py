@@ -1,7 +1,7 @@
 """The catalog of faults: everything that can be wrong with a machine or a rollout, and how to fix it.
 
 The service, `fleet doctor`, `fleet verify`, the dashboard and `deploy --pending` all take their codes from here.
-Machines send codes and scripts match on them, so a code is never renamed or reused. docs/faults.md lists them.
+Machines send codes and scripts match on them, so a code is never renamed or reused. docs/verify.md lists them.
 """
 
 from enum import StrEnum

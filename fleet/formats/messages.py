@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from fleet.formats.address import Credential
+from fleet.formats.fault import FaultCode
 from fleet.formats.install_paths import PlatformName, Scope
 from fleet.formats.release import Release
 
@@ -16,7 +17,7 @@ InstallerAction = Literal["install", "status", "repair", "rollback", "uninstall"
 
 
 class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="format", tag=MESSAGE_FORMAT):
-    """None leaves a thing as the machine has it."""
+    """What the installer should do. A field that is None keeps the machine's current value."""
 
     action: InstallerAction
     platform: PlatformName | None = None
@@ -47,6 +48,16 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="
         return f"Request(action={self.action!r}, release={self.release and self.release.id!r}, label={self.label!r})"
 
 
+# Version 0.1.0 sends no code with a check, so the check's name gives it. Its other names are codes already.
+_CODE_BY_CHECK_NAME = {
+    "hooks.json": FaultCode.DRIFT,
+    "files": FaultCode.DRIFT,
+    "runtime": FaultCode.DRIFT,
+    "install": FaultCode.NOT_INSTALLED,
+    "pause": FaultCode.PAUSED,
+}
+
+
 class Check(Struct, frozen=True):
     """The result of one of doctor's checks."""
 
@@ -59,8 +70,17 @@ class Check(Struct, frozen=True):
     # The FaultCode of a failure or a pause. Version 0.1.0 sends none, and a newer machine may send an unknown one.
     code: str = ""
 
+    @property
+    def fault_code(self) -> str:
+        """The code of the fault that it found, whichever version sent it, or "" if it found none."""
+        if self.state != "fail" and self.name != "pause":
+            return ""
+        return self.code or _CODE_BY_CHECK_NAME.get(self.name, self.name)
+
 
 class MachineFacts(Struct, frozen=True, kw_only=True):
+    """A machine's identity, and what is installed on it."""
+
     id: str
     public_key: str
     epoch: str = ""

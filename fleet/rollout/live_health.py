@@ -20,14 +20,6 @@ from fleet.rollout.live import ask_hosts
 from fleet.rollout.results import HostResult
 from fleet.store.client.connection import Database
 
-# Version 0.1.0 sends no code with a check, so the check's name gives it. Its other names are codes already.
-_CODE_BY_CHECK_NAME = {
-    "hooks.json": FaultCode.DRIFT,
-    "files": FaultCode.DRIFT,
-    "runtime": FaultCode.DRIFT,
-    "install": FaultCode.NOT_INSTALLED,
-    "pause": FaultCode.PAUSED,
-}
 _NOT_INSTALLED = FaultCode.NOT_INSTALLED.fault("It answers, and fleet is not installed there.")
 
 
@@ -99,11 +91,10 @@ def _answer_faults(result: HostResult, expected: Expected) -> Iterator[Fault]:
 
 def _check_faults(answer: Answer) -> Iterator[Fault]:
     for check in answer.checks:
-        code = check.code or _CODE_BY_CHECK_NAME.get(check.name, check.name)
-        if check.state == "fail" and code == FaultCode.NOT_INSTALLED:
+        if check.fault_code == FaultCode.NOT_INSTALLED:
             yield _NOT_INSTALLED
-        elif check.state == "fail" or code == FaultCode.PAUSED:
-            fault = reported_fault(code, sentence(check.detail))
+        elif check.fault_code:
+            fault = reported_fault(check.fault_code, sentence(check.detail))
             # The machine words its fix for its own scope and system, and may know codes that we do not.
             yield fault._replace(fix=f"Its doctor says: {sentence(check.fix)}") if check.fix else fault
 

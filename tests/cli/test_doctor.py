@@ -4,7 +4,11 @@ import zipfile
 
 import pytest
 
+from fleet.formats.checkin import Health, Problem
+from fleet.formats.fault import MACHINE_CODES
+from fleet.machine.doctor.check import local_fix
 from fleet.machine.doctor.cursor import log_check, version_check
+from fleet.machine.doctor.service import reported_checks
 from fleet.machine.layout import layout_for
 from tests.machine.installer.helpers import FORCE_PUSH, with_vendor
 from tests.support.programs import run_fleet
@@ -34,7 +38,7 @@ def hooks_json(**hooks):
     return json.dumps({"version": 1, "hooks": {event: [{"command": command}] for event, command in hooks.items()}})
 
 
-def test_a_finding_names_its_fix_and_fix_mends_it(machine, home):
+def test_a_finding_names_its_fix_and_fix_repairs_it(machine, home):
     healthy = machine.fleet("doctor")
     assert healthy.returncode == 0, healthy
     for said in ("owner-only files", "denies a force push", "In full, with secrets redacted: commands, prompts"):
@@ -46,6 +50,8 @@ def test_a_finding_names_its_fix_and_fix_mends_it(machine, home):
     failed = {check["name"]: check["fix"] for check in json.loads(broken.stdout)["checks"] if check["state"] == "fail"}
     assert broken.returncode == 1 and failed.keys() == {"hooks.json", "service", "hook"}
     assert all("fleet doctor --fix" in fix for fix in failed.values())
+    codes = {check["name"]: check["code"] for check in json.loads(broken.stdout)["checks"] if check["code"]}
+    assert codes == {"hooks.json": "drift", "service": "service", "hook": "hook"}
 
     fixed = machine.fleet("doctor", "--fix", "--json")
     assert fixed.returncode == 0 and json.loads(fixed.stdout)["healthy"] and "service started" in fixed.stderr
@@ -104,6 +110,25 @@ def test_cursors_log_shows_whether_it_loaded_the_file(home, log, state):
 )
 def test_a_cursor_that_would_discard_the_file_is_a_finding(version, event, state):
     assert version_check(version, release_of(events=[event])).state == state
+
+
+def test_every_problem_that_the_service_reports_is_shown_once(home):
+    codes = ["from-a-newer-fleet", "webhook", "spool", "webhook", "policy"]
+    health = Health(problems=[Problem(code, f"{number}.") for number, code in enumerate(codes)])
+    checks = list(reported_checks(layout_for("linux", root=str(home)), health))
+    assert [(check.name, check.code, check.detail) for check in checks] == [
+        ("policy", "policy", "4."),
+        ("webhook", "webhook", "1. 3."),
+        ("from-a-newer-fleet", "from-a-newer-fleet", "0."),
+    ]
+    assert all(check.state == "fail" and check.fix for check in checks)
+
+
+@pytest.mark.parametrize("scope", ["enterprise", "user"])
+def test_a_fix_is_worded_for_the_install(scope):
+    fixes = {code: local_fix(code, layout_for("linux", scope=scope)) for code in MACHINE_CODES.values()}
+    assert all(fix.endswith(".") and "{" not in fix for fix in fixes.values())
+    assert ("sudo" in fixes["drift"], fixes["keyring"].startswith("Unlock")) == (scope != "user", scope == "user")
 
 
 def test_a_machine_without_an_install(home):

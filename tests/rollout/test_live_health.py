@@ -10,7 +10,7 @@ from tests.health.fleets import DAY, fleet_of, machine, profiles, reporting, sta
 def answering(*checks, key="dev-01", **facts):
     facts = {"id": machine(key).id, "os": "linux", "arch": "x86_64", "release": "r1", "runtime": "t1", **facts}
     facts = MachineFacts(public_key="", account="", **facts)
-    listed = [Check(name, state, f"About {name}.", "Mend it.") for name, state in checks]
+    listed = [Check(name, state, f"About {name}.", "Repair it.", *code) for name, state, *code in checks]
     return HostResult("", "unchanged", answer=Answer(changes=[], notices=[], machine=facts, checks=listed))
 
 
@@ -48,6 +48,23 @@ def test_the_answer_decides_and_not_an_old_check_in(result, state, cause):
 @pytest.mark.parametrize(("state", "result"), [("retired", ASLEEP), ("revoked", answering())])
 def test_the_registry_still_counts(state, result):
     assert states(asked(fleet_of(reporting(machine(state=state))), dev_01=result)) == [("dev-01", state)]
+
+
+@pytest.mark.parametrize(
+    ("check", "code", "state"),
+    [
+        # As version 0.1.0 sends them, without a code.
+        *(((name, "fail"), "drift", "drifted") for name in ("hooks.json", "files", "runtime")),
+        *(((name, "fail"), name, "degraded") for name in ("service", "hook", "keyring", "logger", "spool", "policy")),
+        (("pause", "note"), "paused", "paused"),
+        (("runtime", "fail", "runtime-damaged"), "runtime-damaged", "drifted"),
+        (("logger", "fail", "clock-skew"), "clock-skew", "degraded"),
+        (("gateway", "fail", "from-a-newer-fleet"), "from-a-newer-fleet", "degraded"),
+    ],
+)
+def test_a_check_from_any_version_has_a_code(check, code, state):
+    [health] = asked(fleet_of(reporting()), dev_01=answering(check)).machines
+    assert health.faults == [(code, state, f"About {check[0]}.", "Its doctor says: Repair it.")]
 
 
 def test_two_hosts_with_one_key_are_clones():

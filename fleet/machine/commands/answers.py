@@ -10,7 +10,7 @@ from fleet.wording import plain
 
 
 def print_answer(answer: Answer, *, as_json: bool = False, check: bool = False, err: bool = False) -> None:
-    """Raises its failure, if it has one."""
+    """Prints the changes and notices, then raises the answer's failure if it has one."""
     if as_json:
         print_json(to_document(replace(answer, installed_release=None)))
     else:

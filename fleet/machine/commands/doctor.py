@@ -1,6 +1,5 @@
 """`fleet doctor`"""
 
-import time
 from pathlib import Path
 from typing import Annotated
 
@@ -8,28 +7,26 @@ import typer
 
 from fleet.errors import FleetError, UsageError
 from fleet.formats.codec import to_document
-from fleet.formats.messages import Request
 from fleet.machine.commands.answers import print_answer
-from fleet.machine.doctor.report import Collected, Report, examine, usable_runtime
-from fleet.machine.installer.call import call_installer
+from fleet.machine.doctor.repair import repair_installs
+from fleet.machine.doctor.report import Collected, Report, examine
 from fleet.machine.installs import installs_here
 from fleet.machine.layout import Layout
-from fleet.machine.platforms.interface import files_of
 from fleet.terminal.output import JsonOption, print_error, print_json, print_table, say
 from fleet.wording import plain
 
 MARKS = {"ok": ("ok  ", "green"), "note": ("note", "yellow"), "fail": ("FAIL", "red")}
-LEVELS = {"full": "In full, with secrets redacted", "metadata": "Only paths, sizes and results", "off": "Not at all"}
+CAPTURE_HEADINGS = {
+    "full": "In full, with secrets redacted",
+    "metadata": "Only paths, sizes and results",
+    "off": "Not at all",
+}
 
 
 def _repair(installs: list[Layout], *, as_json: bool) -> None:
-    """A failure is shown, and the checks then say what is left."""
-    ours = [layout for layout in installs if files_of(layout).may_install()]
-    if installs and not ours:
-        raise FleetError("Only an administrator can repair this install.", "Run it with sudo, or as an administrator.")
-    for layout in ours:
+    """Prints each repair. A failure does not end the command, since the checks then show what is still wrong."""
+    for answer in repair_installs(installs):
         try:
-            answer = call_installer(layout, Request(action="repair"), usable_runtime(layout))
             print_answer(answer, err=as_json)
         except FleetError as error:
             print_error(error)
@@ -38,8 +35,8 @@ def _repair(installs: list[Layout], *, as_json: bool) -> None:
 def _print_collected(collected: Collected) -> None:
     say(f"\nWhat the {collected['scope']} install collects", bold=True)
     say("  For each agent action: the time, this machine, your user name, Cursor's e-mail, the workspace, the decision")
-    for level, heading in LEVELS.items():
-        if kinds := [kind.replace("_", " ") for kind, its in collected["capture"].items() if its == level]:
+    for capture, heading in CAPTURE_HEADINGS.items():
+        if kinds := [kind.replace("_", " ") for kind, its in collected["capture"].items() if its == capture]:
             say(f"  {heading}: {', '.join(kinds)}")
     say("  Never: the content of the files that the agent reads")
     say(f"  Goes to: {plain(', '.join([collected['logger'] or 'this machine only', *collected['webhooks']]))}")
@@ -84,8 +81,6 @@ def run(
     if bundle:
         from fleet.machine.doctor.bundle import write_bundle
 
-        file = file or Path.cwd()
-        file = file / f"fleet-doctor-{time.strftime('%Y%m%d-%H%M%S')}.zip" if file.is_dir() else file
-        write_bundle(file, installs, report)
-        say(f"Wrote {plain(file)}", err=as_json)
+        written = write_bundle(file or Path.cwd(), installs, report)
+        say(f"Wrote {plain(written)}", err=as_json)
     raise typer.Exit(0 if report["healthy"] else 1)

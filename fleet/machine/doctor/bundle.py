@@ -2,6 +2,7 @@
 
 import json
 import platform
+import time
 import zipfile
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from fleet.policy.redaction.redact import redact
 
 
 def _hooks_outline(layout: Layout) -> dict[str, object]:
-    """Only how many entries each event has: any command or prompt may hold a token that no pattern knows."""
+    """The number of entries for each event. Their text is left out, as it may hold a token that redaction misses."""
     content = content_of(layout.hooks_file) or b""
     return {
         whose: {event: len(entries) for event, entries in select(content).items()}
@@ -34,7 +35,10 @@ def _redacted(value: object) -> object:
     return redact(value) if isinstance(value, str) else value
 
 
-def write_bundle(path: Path, installs: list[Layout], report: Report) -> None:
+def write_bundle(path: Path, installs: list[Layout], report: Report) -> Path:
+    """Writes it to `path`, or to a new file there if that is a folder. Returns the file."""
+    if path.is_dir():
+        path /= f"fleet-doctor-{time.strftime('%Y%m%d-%H%M%S')}.zip"
     checks = [check for check in report["checks"] if check.name != CLASH]
     files: dict[str, object] = {
         "doctor.json": {**report, "checks": checks, "clashes": len(report["checks"]) - len(checks)},
@@ -48,3 +52,4 @@ def write_bundle(path: Path, installs: list[Layout], report: Report) -> None:
     with zipfile.ZipFile(path, "x", zipfile.ZIP_DEFLATED) as archive:
         for name, value in to_document(files).items():
             archive.writestr(name, json.dumps(_redacted(value), indent=2))
+    return path

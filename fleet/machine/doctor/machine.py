@@ -72,7 +72,7 @@ def _hook(layout: Layout, release: Release) -> Check:
     return ok("hook", f"The real command answers a plain user through the service{denies}.")
 
 
-def _extras(layout: Layout) -> Iterator[Check]:
+def _notes(layout: Layout) -> Iterator[Check]:
     if until := paused_until(layout):
         ends = time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(until))
         yield Check(
@@ -100,5 +100,5 @@ def machine_checks(layout: Layout) -> list[Check]:
         _runtime(layout, installed),
         *service_checks(layout, installed, release),
         hook,
-        *_extras(layout),
+        *_notes(layout),
     ]

@@ -19,6 +19,7 @@ from fleet.machine import users
 from fleet.machine.doctor.check import fail
 from fleet.machine.doctor.cursor import installed_version, log_check, version_check
 from fleet.machine.doctor.levels import Level, clash_checks, find_levels
+from fleet.machine.doctor.repair import usable_runtime
 from fleet.machine.installed import release_in
 from fleet.machine.installer.call import call_installer
 from fleet.machine.installer.running import service_status
@@ -26,6 +27,8 @@ from fleet.machine.layout import Layout, layout_for
 
 
 class Collected(TypedDict):
+    """What one install records, where it sends that, and the rules that it applies."""
+
     scope: Scope
     events: list[str]
     # Kind of content -> full, metadata or off.
@@ -47,7 +50,7 @@ class Report(TypedDict):
 
 @contextlib.contextmanager
 def _as_the_developer() -> Iterator[Path]:
-    """Their home. Under sudo their files are read with their rights, so that a link there leads nowhere new."""
+    """Yields the developer's home. Under sudo it takes on their rights, so a symlink there exposes nothing."""
     invoker = os.environ.get("SUDO_UID", "")
     if sys.platform == "win32" or os.geteuid() != 0 or not invoker.isdigit():
         yield Path.home()
@@ -65,19 +68,14 @@ def _as_the_developer() -> Iterator[Path]:
 
 
 def _install_checks(layout: Layout) -> list[Check]:
-    """From its own runtime, which may be of another version than this command."""
+    """Runs the checks in the install's own runtime, which may be of another version than this command."""
     try:
         answer = call_installer(layout, Request(action="status"), usable_runtime(layout))
     except FleetError as error:
         return [fail("runtime", FaultCode.INSTALLER_FAILED, error.cause, layout)]
     if failure := answer.failure:
         return [fail("install", FaultCode.INSTALLER_FAILED, failure.cause, layout, fix=failure.fix)]
-    return answer.checks
-
-
-def usable_runtime(layout: Layout) -> Path:
-    """Where `current` is gone any runtime will do: its installer hands over to the right one."""
-    return layout.current if layout.python.exists() else next(layout.runtimes.glob("[!.]*"), layout.current)
+    return [replace(check, code=check.fault_code) for check in answer.checks]
 
 
 def collected_by(layout: Layout, release: Release) -> Collected:
@@ -103,7 +101,7 @@ def _cursor_checks(layout: Layout, release: Release) -> list[Check]:
 
 
 def examine(installs: list[Layout], folder: Path) -> Report:
-    """`folder` is where the developer stands, for the project level."""
+    """Runs every check. `folder` is the working directory, in which a project's hooks are looked for."""
     checks, collected = [], []
     for layout in installs:
         found = _install_checks(layout)

@@ -1,4 +1,4 @@
-"""The checks that rest on what the service says of itself."""
+"""The checks that use the service's own status: the service, the keyring, the logger and the spool."""
 
 import time
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from fleet.machine.layout import Layout
 from fleet.machine.platforms.interface import files_of, secret_store_of, service_manager_of
 
 CLOCK_SKEW_LIMIT_S = 300
-# How long the service may take to find that the logger is gone, and that it is back.
+# How long to wait for the service to try the logger, and to retry one that it last found down.
 SHIPPING_S = 60
 RECOVERY_S = 3
 SERVICE_STATES = {
@@ -95,13 +95,13 @@ def reported_checks(layout: Layout, health: Health) -> Iterator[Check]:
 
 
 def _status_after_shipping(layout: Layout) -> Status | None:
-    """An idle service holds no connection, so what it last saw of the logger may be minutes old."""
+    """The status once the service has tried the logger. An idle service's view of it may be minutes old."""
     first = status = service_status(layout)
     started = time.monotonic()
     while first and status and {LOGGER, SIGNING_KEY} <= set(status.secrets) and status.logger != "none":
         has_shipped = status.health.shipped_seq > first.health.shipped_seq or not status.health.backlog
-        patience_s = RECOVERY_S if status.logger in ("unreachable", "refused") else SHIPPING_S
-        if (has_shipped and status.logger == "reachable") or time.monotonic() - started > patience_s:
+        timeout_s = RECOVERY_S if status.logger in ("unreachable", "refused") else SHIPPING_S
+        if (has_shipped and status.logger == "reachable") or time.monotonic() - started > timeout_s:
             break
         time.sleep(0.1)
         status = service_status(layout)

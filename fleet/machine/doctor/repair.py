@@ -1,0 +1,27 @@
+"""`fleet doctor --fix`: having each install's own installer repair it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from fleet.errors import FleetError
+from fleet.formats.messages import Answer, Failure, Request
+from fleet.machine.installer.call import call_installer
+from fleet.machine.layout import Layout
+from fleet.machine.platforms.interface import files_of
+
+
+def repair_installs(installs: list[Layout]) -> Iterator[Answer]:
+    """Repairs those that this user may change. A failure is in its answer, and does not stop the others."""
+    allowed = [layout for layout in installs if files_of(layout).may_install()]
+    if installs and not allowed:
+        raise FleetError("Only an administrator can repair this install.", "Run it with sudo, or as an administrator.")
+    for layout in allowed:
+        try:
+            yield call_installer(layout, Request(action="repair"), usable_runtime(layout))
+        except FleetError as error:
+            yield Answer(changes=[], notices=[], failure=Failure(error.cause, error.fix))
+
+
+def usable_runtime(layout: Layout) -> Path:
+    """A runtime to run the installer from. If `current` is gone any will do, as it hands over to the right one."""
+    return layout.current if layout.python.exists() else next(layout.runtimes.glob("[!.]*"), layout.current)
