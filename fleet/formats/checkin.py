@@ -6,6 +6,8 @@ from msgspec import Struct
 
 # none: the release names no logger. unknown: not tried yet, perhaps for want of a secret.
 LoggerState = Literal["none", "unknown", "reachable", "unreachable", "refused"]
+# A greater `clock_skew_s` is a fault, to doctor and to verify.
+MAX_CLOCK_SKEW_S = 5 * 60
 
 
 class Problem(Struct, frozen=True):

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from fleet.errors import UsageError
-from fleet.formats.checkin import Health
+from fleet.formats.checkin import MAX_CLOCK_SKEW_S, Health
 from fleet.formats.fault import Fault, FaultCode, reported_fault
 from fleet.formats.messages import MachineFacts
 from fleet.health.snapshot import MachineSnapshot
@@ -13,7 +13,6 @@ from fleet.packaging.runtime.targets import target_for
 from fleet.wording import counted, span
 
 MAX_BACKLOG_AGE_S = 15 * 60
-MAX_CLOCK_SKEW_S = 5 * 60
 # An uninstall stops the service this soon after it is recorded. A later check-in shows that it did not finish.
 UNINSTALL_TAKES = timedelta(minutes=2)
 # Limits on how much of a machine's own text goes into a report.

@@ -7,6 +7,7 @@ from datetime import timedelta
 
 from fleet.config.compile import compile_release, profile_name
 from fleet.errors import FleetError
+from fleet.formats.fault import FaultCode
 from fleet.formats.release import Release
 from fleet.health.desired import DesiredState, deployed_profile
 from fleet.packaging.runtime.build import runtime_id
@@ -143,7 +144,7 @@ def pending_hosts(push: Push, desired: DesiredState) -> tuple[list[str], int]:
         if chosen is None:
             held = ("No release was ever chosen for its groups.", "Run `fleet deploy`.")
         elif chosen.halted:
-            held = (f"Its rollout is halted: {chosen.halted}", "Run `fleet deploy` or `fleet rollback`.")
+            held = (f"Its rollout is halted: {chosen.halted}", FaultCode.HALTED.admin_fix)
         elif progress and progress.state == WAITING and progress.at and progress.at > abandoned:
             held = ("It waits for its wave in a deploy that is under way.", "")
         else:

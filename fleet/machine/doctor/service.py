@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from fleet.formats.checkin import Health, Status
+from fleet.formats.checkin import MAX_CLOCK_SKEW_S, Health, Status
 from fleet.formats.fault import MACHINE_CODES, FaultCode
 from fleet.formats.messages import Check
 from fleet.formats.release import Release
@@ -14,7 +14,6 @@ from fleet.machine.installer.running import service_status
 from fleet.machine.layout import Layout
 from fleet.machine.platforms.interface import files_of, secret_store_of, service_manager_of
 
-CLOCK_SKEW_LIMIT_S = 300
 # How long to wait for the service to try the logger, and to retry one that it last found down.
 SHIPPING_S = 60
 RECOVERY_S = 3
@@ -72,7 +71,7 @@ def _logger(layout: Layout, installed: Installed, release: Release, status: Stat
         return fail("logger", FaultCode.LOGGER_NOT_TRIED, f"The service has not reached {uri} yet.")
     if status.logger != "reachable":
         return fail("logger", FaultCode.LOGGER, status.error)
-    if abs(skew := status.health.clock_skew_s) > CLOCK_SKEW_LIMIT_S:
+    if abs(skew := status.health.clock_skew_s) > MAX_CLOCK_SKEW_S:
         return fail("logger", FaultCode.CLOCK_SKEW, f"This machine's clock is {skew:+} s off the logger's.")
     return ok("logger", f"{uri} takes this machine's records.")
 
