@@ -14,9 +14,9 @@ from fleet.demo.stories import STORIES
 from fleet.formats.identity import load_signer, new_epoch
 from fleet.formats.record import seal
 from fleet.machine.hook.judge import Call, caller_of, judge, load_rulebook
-from fleet.machine.installer.credentials import SIGNING_KEY
 from fleet.machine.layout import Layout
 from fleet.machine.platforms.interface import secret_store_of
+from fleet.machine.platforms.secrets.names import SIGNING_KEY
 from fleet.store.client.connection import Database
 from fleet.store.client.ingest import deliver
 

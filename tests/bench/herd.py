@@ -22,7 +22,7 @@ from unittest.mock import patch
 
 import psutil
 
-from fleet.machine.service import shipper
+from fleet.machine.service.worker import shipper
 from fleet.store.accounts import create_machine_account
 from fleet.store.client.collections import EVENTS
 from fleet.store.client.connection import connect
@@ -77,7 +77,7 @@ class Herd:
         for machine in machines:
             spool = ListSpool()
             member = shipper.Shipper(spool, machine.health)
-            member.use(shipper.Route(logger.address, credential, machine.signer))
+            member.set_route(shipper.Route(logger.address, credential, machine.signer))
             # They have been running for long: registered, and each at a point of its own between two check-ins.
             member._registered, member._due = member._route, random.uniform(0, shipper.CHECK_IN_S)
             self.members.append((member, machine, spool))

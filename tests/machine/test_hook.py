@@ -18,7 +18,7 @@ from fleet.agents.cursor.replies import reply_for
 from fleet.formats.install_paths import ENTERPRISE, USER_FOLDER
 from fleet.machine.hook import hook_call
 from fleet.machine.hook import script as hook
-from fleet.machine.service.server import MAX_BODY
+from fleet.machine.service.worker.server import MAX_BODY
 from fleet.machine.wire import MAX_SOCKET_PATH, socket_address
 from tests.machine.service.rig import (
     ALLOW,

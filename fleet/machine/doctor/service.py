@@ -9,10 +9,11 @@ from fleet.formats.messages import Check
 from fleet.formats.release import Release
 from fleet.machine.doctor.check import fail, local_fix, note, ok
 from fleet.machine.installed import Installed
-from fleet.machine.installer.credentials import LOGGER, SIGNING_KEY, why_credential
+from fleet.machine.installer.credentials import why_credential
 from fleet.machine.installer.running import service_status
 from fleet.machine.layout import Layout
 from fleet.machine.platforms.interface import files_of, secret_store_of, service_manager_of
+from fleet.machine.platforms.secrets.names import LOGGER, SIGNING_KEY
 
 # How long to wait for the service to try the logger, and to retry one that it last found down.
 SHIPPING_S = 60

@@ -25,6 +25,7 @@ from fleet.machine.installer.running import (
 from fleet.machine.installer.self_test import self_test
 from fleet.machine.installer.step import Run
 from fleet.machine.platforms.interface import path_command_of, secret_store_of, service_manager_of
+from fleet.machine.platforms.secrets.names import LOGGER
 from fleet.machine.spool.inbox import leave_note
 
 
@@ -63,7 +64,7 @@ def converge(run: Run, request: Request, target: Target, own: Path) -> None:
 
     run.take(folder_steps(layout))
     _converge_runtime(run, request, layout.runtimes / target.version.runtime, own)
-    replaces = credential and credentials.LOGGER in held and installed.release and not run.check
+    replaces = credential and LOGGER in held and installed.release and not run.check
     if address and credential and replaces:
         credentials.refuse_if_wrong(address, credential)
     installed = credentials.restore_identity(run, installed, held)

@@ -18,10 +18,9 @@ from fleet.machine.installer.step import Run
 from fleet.machine.layout import Layout
 from fleet.machine.platforms.interface import secret_store_of
 from fleet.machine.platforms.secrets.files import secret_files
+from fleet.machine.platforms.secrets.names import LOGGER, SIGNING_KEY, token_name
 from fleet.machine.platforms.secrets.user import KeyringUnavailable
 
-SIGNING_KEY = "signing-key"
-LOGGER = "logger"
 DIGESTS = "stored-secrets.json"
 
 
@@ -178,14 +177,14 @@ def converge_credential(run: Run, installed: Installed, address: LoggerAddress, 
 def converge_tokens(run: Run, installed: Installed, release: Release, tokens: dict[str, str], held: set[str]) -> None:
     """Tokens of webhooks that are gone stay until an uninstall, since a rollback needs them."""
     digests = stored_digests(run.layout)
-    given = {f"token:{name}": value for name, value in tokens.items()}
+    given = {token_name(name): value for name, value in tokens.items()}
     new = {
         name: value
         for name, value in given.items()
         if name not in held or digests.get(name) != _digest(installed, value)
     }
     for webhook in release.webhooks:
-        if webhook.token and f"token:{webhook.name}" not in {*held, *given}:
+        if webhook.token and token_name(webhook.name) not in {*held, *given}:
             run.notice(f"The webhook {webhook.name} has no token on this machine, so it reports nothing.")
     if not new:
         return

@@ -14,7 +14,7 @@ from fleet.formats.messages import Request
 from fleet.machine.client import ask_service
 from fleet.machine.files import write_atomically
 from fleet.machine.installed import Installed
-from fleet.machine.installer.credentials import SIGNING_KEY, stored_digests
+from fleet.machine.installer.credentials import stored_digests
 from fleet.machine.installer.hooks_file import removal_steps
 from fleet.machine.installer.ledger import facts_of, kept_release, read_ledger, write_ledger
 from fleet.machine.installer.lock import installer_lock
@@ -22,6 +22,7 @@ from fleet.machine.installer.running import service_status, start_service
 from fleet.machine.installer.step import Run
 from fleet.machine.layout import Layout
 from fleet.machine.platforms.interface import folders_of, path_command_of, secret_store_of, service_manager_of
+from fleet.machine.platforms.secrets.names import SIGNING_KEY
 
 FLUSH_TIMEOUT_S = 300
 INBOX_PATIENCE_S = 30

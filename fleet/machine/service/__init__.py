@@ -1,1 +1,1 @@
-"""The service: it decides, redacts, numbers, signs, spools and ships."""
+"""The service: a privileged supervisor and an unprivileged worker, which exchange the messages in `messages.py`."""

@@ -1,11 +1,12 @@
-"""Starting the service. Each process imports only its own part, which keeps the privileged one small."""
+"""Starting the service. Each process imports only its own part, which keeps the supervisor small."""
 
 import json
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeVar
 
 from fleet.errors import FleetError
 from fleet.machine.layout import Layout, load_layout
@@ -13,6 +14,8 @@ from fleet.machine.wire import answer_line
 
 if TYPE_CHECKING:
     import threading
+
+T = TypeVar("T")
 
 
 def main(code: Path, arguments: list[str]) -> None:
@@ -24,52 +27,52 @@ def main(code: Path, arguments: list[str]) -> None:
 
             run_service(layout, threading.Event())
         elif not arguments:
-            from fleet.machine.service.supervisor import Supervisor
+            from fleet.machine.service.supervisor.unix import Supervisor
 
             Supervisor(layout).run()
         elif arguments[0] == "worker":
             _run_worker(layout, *map(int, arguments[1:]))
         else:
-            from fleet.machine.service.chores import CHORES
+            from fleet.machine.service.supervisor.tasks import TASKS
 
-            sys.stdout.buffer.write(answer_line(CHORES[arguments[0]](layout)))
+            sys.stdout.buffer.write(answer_line(TASKS[arguments[0]](layout)))
     except FleetError as error:
         sys.exit(str(error))
 
 
 def run_service(layout: Layout, stop: "threading.Event") -> None:
-    """Both parts in this process, as on Windows. The process should end once this returns."""
+    """Run the supervisor and the worker in this process, as on Windows. The process should end once this returns."""
     import logging
 
-    from fleet.machine.service.chores import CHORES
-    from fleet.machine.service.keeper import Keeper, open_mark
-    from fleet.machine.service.transport import transport
-    from fleet.machine.service.worker import Worker
+    from fleet.machine.service.supervisor.monitor import Monitor, open_sequence_file
+    from fleet.machine.service.supervisor.tasks import read_secrets, repair_drift
+    from fleet.machine.service.transport.interface import transport
+    from fleet.machine.service.worker.main import Worker
 
-    def chore(name: str) -> dict[str, Any] | None:
+    def run_task(task: Callable[[Layout], T]) -> T | None:
         try:
-            return CHORES[name](layout)
+            return task(layout)
         except Exception:
-            logging.exception("The job '%s' failed.", name)
+            logging.getLogger(__name__).exception("The job '%s' failed.", task.__name__)
             return None
 
-    keeper = Keeper(layout, chore)
-    keeper.read_secrets()
-    with open_mark(layout) as mark:
-        worker = Worker(layout, transport().listen(layout), mark.fileno())
+    monitor = Monitor(layout, lambda: run_task(read_secrets), lambda: run_task(repair_drift))
+    monitor.read_secrets()
+    with open_sequence_file(layout) as sequence_file:
+        worker = Worker(layout, transport().listen(layout), sequence_file.fileno())
         try:
-            keeper.run(worker.obey, stop.wait)
+            monitor.run(worker.handle_message, stop.wait)
         finally:
             worker.stop()
 
 
-def _run_worker(layout: Layout, listening: int, mark: int, owner_uid: int) -> None:
-    """Stdin is a socket to the supervisor, and its end is the worker's too."""
+def _run_worker(layout: Layout, listening: int, sequence_fd: int, owner_uid: int) -> None:
+    """The worker's process on Unix. Stdin is a socket to the supervisor, and the worker stops when it closes."""
     import signal
     import socket
 
-    from fleet.machine.service.unix import Listener
-    from fleet.machine.service.worker import Worker
+    from fleet.machine.service.transport.unix import Listener
+    from fleet.machine.service.worker.main import Worker
 
     def stop_reading(*_: object) -> None:
         with suppress(OSError):
@@ -78,12 +81,12 @@ def _run_worker(layout: Layout, listening: int, mark: int, owner_uid: int) -> No
     channel = socket.socket(fileno=0)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, stop_reading)
-    # A request hands the interpreter over many times, and would wait this long each time for another user's slow one.
+    # A request releases the GIL many times, and each time waits this long behind another user's slow request.
     sys.setswitchinterval(0.0005)
-    worker = Worker(layout, Listener(socket.socket(fileno=listening), owner_uid), mark)
+    worker = Worker(layout, Listener(socket.socket(fileno=listening), owner_uid), sequence_fd)
     try:
         for line in channel.makefile("rb"):
-            channel.sendall(answer_line(worker.obey(json.loads(line))))
+            channel.sendall(answer_line(worker.handle_message(json.loads(line))))
     except (ConnectionError, json.JSONDecodeError):  # The supervisor ended in the middle of a message.
         pass
     worker.stop()

@@ -138,13 +138,13 @@ class Spool:
             if self._is_new(record_id):
                 _count_drops(totals, count)
 
-    def tell_of_drops(self, notice: Callable[[int], Pending], seal: Seal) -> None:
+    def record_drops(self, notice: Callable[[int], Pending], seal: Seal) -> None:
         with self._transaction() as totals:
             record = notice(totals.untold)
             self._insert(totals, record, seal(record, totals.last_seq + 1), is_sealed=True)
             totals.untold = 0
 
-    def seal_keyless(self, seal: Seal) -> int:
+    def sign_waiting(self, seal: Seal) -> int:
         """Number and sign a few of the records that came while there was no key. Returns how many."""
         with self._transaction() as totals:
             rows = self._oldest("keyless", BATCH_RECORDS // 10)

@@ -1,4 +1,4 @@
-"""Leaving a record for a service that does not answer. `service/collector.py` picks it up."""
+"""Leaving a record for a service that does not answer. The supervisor's collector picks it up."""
 
 import os
 import stat

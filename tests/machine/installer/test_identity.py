@@ -14,6 +14,7 @@ from fleet.machine.installer.drift import find_drift
 from fleet.machine.installer.ledger import read_ledger
 from fleet.machine.installer.step import Run
 from fleet.machine.layout import layout_for
+from fleet.machine.platforms.secrets.names import SIGNING_KEY
 from tests.machine.installer.helpers import findings
 from tests.machine.service.rig import start_service, trail
 from tests.support.sandbox import eventually, release_of
@@ -111,7 +112,7 @@ def test_the_user_scope_keeps_its_key_too_and_an_uninstall_ends_it(new_machine):
 @pytest.mark.parametrize("has_public_key", [True, False])
 def test_where_only_the_service_can_read_the_key_the_public_key_serves_or_a_notice_says_so(tmp_path, has_public_key):
     run = Run(layout_for("windows", root=str(tmp_path)), True, Answer(changes=[], notices=[]))
-    public_key, held = public_key_of(new_signing_key()), {credentials.SIGNING_KEY}
+    public_key, held = public_key_of(new_signing_key()), {SIGNING_KEY}
     installed = Installed(public_key=public_key if has_public_key else "", epoch="kept")
     installed = credentials.converge_identity(run, credentials.restore_identity(run, installed, held), held)
     if has_public_key:

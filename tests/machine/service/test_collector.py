@@ -13,7 +13,7 @@ from fleet.formats.draft import Draft
 from fleet.formats.identity import load_signer, new_signing_key
 from fleet.formats.record import seal, signature_holds, unseal
 from fleet.machine.layout import layout_for
-from fleet.machine.service.collector import MAX_FILE_BYTES, ROUND_FILES
+from fleet.machine.service.supervisor.collector import MAX_FILE_BYTES, ROUND_FILES
 from fleet.machine.spool.inbox import KEPT, MAX_USER_BLOCKS, TALLY, leave_note, leave_record
 from fleet.machine.spool.pending import own_event, pack, unpack
 from tests.machine.service.rig import OTHER_UIDS, open_machine, start_service, trail

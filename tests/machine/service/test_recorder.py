@@ -12,8 +12,8 @@ from fleet.formats.draft import Draft
 from fleet.formats.identity import load_signer, new_epoch, new_signing_key
 from fleet.formats.record import signature_holds
 from fleet.machine.layout import layout_for
-from fleet.machine.service.keeper import open_mark
-from fleet.machine.service.recorder import Recorder, SpoolFault
+from fleet.machine.service.supervisor.monitor import open_sequence_file
+from fleet.machine.service.worker.recorder import Recorder, SpoolFault
 from fleet.machine.spool import database as spool
 from fleet.machine.spool.database import SPOOL_NAME
 from fleet.machine.spool.pending import own_event
@@ -38,12 +38,12 @@ def restart(layout):
     def start(signer=SIGNER):
         for old in recorders:
             old.close()
-        recorders.append(Recorder(layout, mark.fileno(), lambda record: None))
+        recorders.append(Recorder(layout, sequence_file.fileno(), lambda record: None))
         if signer:
             recorders[-1].sign_with(signer)
         return recorders[-1]
 
-    with open_mark(layout) as mark:
+    with open_sequence_file(layout) as sequence_file:
         yield start
         start()
 

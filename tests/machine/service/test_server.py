@@ -9,9 +9,9 @@ from types import SimpleNamespace
 import pytest
 
 from fleet.errors import FleetError
-from fleet.machine.service import server
-from fleet.machine.service.server import MAX_BODY, MAX_USER_CONNECTIONS
-from fleet.machine.service.transport import Peer
+from fleet.machine.service.transport.interface import Peer
+from fleet.machine.service.worker import server
+from fleet.machine.service.worker.server import MAX_BODY, MAX_USER_CONNECTIONS
 from fleet.machine.wire import Header, request_for, socket_address
 from tests.machine.service.rig import (
     FORCE_PUSH,

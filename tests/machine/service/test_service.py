@@ -29,6 +29,8 @@ from tests.machine.service.rig import (
 )
 from tests.support.sandbox import eventually, release_of
 
+SUPERVISOR = "from fleet.machine.service.supervisor import monitor, unix as s; "
+
 
 def has_ended(process):
     try:
@@ -79,7 +81,7 @@ def test_the_two_processes_stand_in_for_each_other(machine):
 
 def test_a_hung_worker_is_replaced(machine):
     machine.stop_service()
-    quick = "from fleet.machine.service import keeper, supervisor as s; keeper.WATCH_S, s.HUNG_S, s.STOP_S = 0, 4, 0.5"
+    quick = SUPERVISOR + "monitor.WATCH_S, s.HUNG_S, s.STOP_S = 0, 4, 0.5"
     with launched(machine, quick) as service:
         pid = new_worker(machine, None)
         os.kill(pid, signal.SIGSTOP)
@@ -89,7 +91,7 @@ def test_a_hung_worker_is_replaced(machine):
 
 def test_a_second_service_does_not_start(machine):
     pid = machine.service()["pid"]
-    with launched(machine, "from fleet.machine.service import supervisor; supervisor.LOCK_S = 0.1") as second:
+    with launched(machine, SUPERVISOR + "s.LOCK_S = 0.1") as second:
         assert second.wait(120) == 1
     assert machine.service()["pid"] == pid
 
@@ -102,8 +104,8 @@ def test_the_worker_runs_as_the_services_account_and_gets_no_secret_in_the_open(
         machine.stop_service()
         for path in (machine.layout.spool, *machine.layout.spool.iterdir()):
             os.chown(path, nobody.pw_uid, nobody.pw_gid)
-        account = "from fleet.machine.service import keeper, supervisor as s; s.SERVICE_ACCOUNTS['sandbox'] = 'nobody'"
-        with launched(machine, account + "; keeper.WATCH_S = 999"):
+        account = SUPERVISOR + "s.SERVICE_ACCOUNTS['sandbox'] = 'nobody'"
+        with launched(machine, account + "; monitor.WATCH_S = 999"):
             worker = psutil.Process(new_worker(machine, None))
             assert set(worker.uids()) == {nobody.pw_uid} and set(worker.gids()) == {nobody.pw_gid}
             assert re.search(r"core file size +0 +0 ", Path(f"/proc/{worker.pid}/limits").read_text())
@@ -148,7 +150,7 @@ def test_a_pause_only_records_and_ends_by_itself_whichever_way_the_clock_goes(ne
 @pytest.fixture
 def watchful(machine):
     machine.stop_service()
-    with launched(machine, "from fleet.machine.service import keeper; keeper.WATCH_S = 0"):
+    with launched(machine, SUPERVISOR + "monitor.WATCH_S = 0"):
         new_worker(machine, None)
         yield machine
 

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from fleet.formats.draft import Draft
 from fleet.formats.release import Webhook
-from fleet.machine.service.webhooks import Sender, body_of, post, triggers_of
+from fleet.machine.service.worker.webhooks import Sender, body_of, post, triggers_of
 from fleet.machine.spool.pending import own_event
 from tests.machine.service.rig import FORCE_PUSH, problems_of
 from tests.support.sandbox import eventually, release_of

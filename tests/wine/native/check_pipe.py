@@ -15,7 +15,7 @@ from fleet.machine import pipe_client
 from fleet.machine.layout import layout_for
 from fleet.machine.platforms.interface import folders_of
 from fleet.machine.platforms.windows import security
-from fleet.machine.service import pipe
+from fleet.machine.service.transport import pipe
 
 PATIENCE_S = 60
 
@@ -136,8 +136,8 @@ def test_only_a_plain_file_with_one_name_is_taken_from_the_inbox(layout):
     security.enable_privileges("SeRestorePrivilege")
     security.set_rights(left, "O:S-1-5-21-1-2-3-1001D:(A;;FA;;;BA)", contents_too=False)
 
-    assert pipe.read_left_file(str(left), 100) == (b"record\r\n\x1a", ("S-1-5-21-1-2-3-1001", "", False))
-    assert pipe.read_left_file(str(left), 3) is None
-    assert pipe.read_left_file(str(layout.inbox / "keep"), 100) is None
+    assert pipe.read_inbox_file(str(left), 100) == (b"record\r\n\x1a", ("S-1-5-21-1-2-3-1001", "", False))
+    assert pipe.read_inbox_file(str(left), 3) is None
+    assert pipe.read_inbox_file(str(layout.inbox / "keep"), 100) is None
     os.link(left, layout.inbox / "twin.json")
-    assert pipe.read_left_file(str(left), 100) is None
+    assert pipe.read_inbox_file(str(left), 100) is None

@@ -12,11 +12,11 @@ from fleet.errors import FleetError
 from fleet.machine.layout import Layout
 from fleet.machine.platforms.interface import SecretStore
 from fleet.machine.platforms.secrets.files import secret_files
+from fleet.machine.platforms.secrets.names import SIGNING_KEY
 
 if TYPE_CHECKING:
     from keyring.backend import KeyringBackend
 
-IN_A_FILE = "signing-key"
 STORES = {"linux": "Secret Service", "macos": "login keychain", "windows": "Credential Manager"}
 
 
@@ -81,9 +81,9 @@ class UserKeyring(SecretStore):
         from fleet.machine.platforms.secrets.keyrings import save_in
 
         layout = self._layout
-        if IN_A_FILE in secrets:
-            secret_files(layout).save({IN_A_FILE: secrets[IN_A_FILE]})
-        if others := {name: value for name, value in secrets.items() if name != IN_A_FILE}:
+        if SIGNING_KEY in secrets:
+            secret_files(layout).save({SIGNING_KEY: secrets[SIGNING_KEY]})
+        if others := {name: value for name, value in secrets.items() if name != SIGNING_KEY}:
             with _user_keyring(layout, may_prompt=True) as backend:
                 if layout.os == "windows":
                     # The vault would keep the old value under a second name.
@@ -93,8 +93,8 @@ class UserKeyring(SecretStore):
     def load(self, names: list[str]) -> dict[str, str]:
         from fleet.machine.platforms.secrets.keyrings import load_from
 
-        found = secret_files(self._layout).load([IN_A_FILE] if IN_A_FILE in names else [])
-        if others := [name for name in names if name != IN_A_FILE]:
+        found = secret_files(self._layout).load([SIGNING_KEY] if SIGNING_KEY in names else [])
+        if others := [name for name in names if name != SIGNING_KEY]:
             with _user_keyring(self._layout) as backend:
                 found |= load_from(backend, others)
         return found

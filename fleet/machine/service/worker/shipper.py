@@ -15,7 +15,7 @@ from fleet.formats.address import Credential, LoggerAddress
 from fleet.formats.checkin import Health, LoggerState
 from fleet.formats.identity import Signer
 from fleet.machine.service.backoff import backoff_s
-from fleet.machine.service.recorder import Recorder, SpoolFault
+from fleet.machine.service.worker.recorder import Recorder, SpoolFault
 
 # The driver is imported on the shipping thread, so that hooks are answered meanwhile, and never without a logger.
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ GATHER_S = 0.5
 LINGER_S = 5
 CHECK_IN_S = 300
 # How long a stop waits for the last records and a check-in.
-LEAVE_S = 2
+STOP_WAIT_S = 2
 LONGEST_BACKOFF_S = 300
 # A backlog of this age is news in itself, and so is its end.
 OLD_BACKLOG_S = 60
@@ -58,25 +58,25 @@ class Shipper:
         self._registered: Route | None = None
         self._next_check_in = 0.0
         self._last_news: object = None
-        self._told_seq = 0
+        self._reported_seq = 0
 
     def start(self) -> None:
         threading.Thread(target=self._run, name="shipper", daemon=True).start()
 
-    def use(self, route: Route | None) -> None:
+    def set_route(self, route: Route | None) -> None:
         with self._changed:
             if route != self._route:
                 self._route, self._failures = route, 0
                 self.state, self.error = "unknown", ""
                 self._attempt_in(0)
 
-    def soon(self) -> None:
+    def ship_soon(self) -> None:
         """There is a new record, or health may have changed. This does not cut a back-off short."""
         with self._changed:
             if not self._failures:
                 self._attempt_in(GATHER_S)
 
-    def now(self, *, wait_s: float = 0) -> None:
+    def ship_now(self, *, wait_s: float = 0) -> None:
         """Ship and check in at once, and wait for the end of that attempt."""
         with self._changed:
             self._wants_check_in = True
@@ -84,10 +84,10 @@ class Shipper:
             attempt = self._begun + 1
             self._changed.wait_for(lambda: self._ended >= attempt or not self._route, wait_s)
 
-    def take_leave(self) -> None:
+    def check_in_before_stop(self) -> None:
         """The last number in a check-in lets an audit notice that records at the end are missing."""
-        if self.state == "reachable" and self._recorder.totals.last_seq != self._told_seq:
-            self.now(wait_s=LEAVE_S)
+        if self.state == "reachable" and self._recorder.totals.last_seq != self._reported_seq:
+            self.ship_now(wait_s=STOP_WAIT_S)
 
     def _attempt_in(self, seconds: float) -> None:
         if (due := time.monotonic() + seconds) < self._due:
@@ -184,7 +184,7 @@ class Shipper:
             db = self._connect(route)
             check_in(db, route.signer, health)
             self.clock_skew_s = clock_skew_s(db)
-            self._last_news, self._told_seq = news, health.last_seq
+            self._last_news, self._reported_seq = news, health.last_seq
             self._next_check_in = time.monotonic() + CHECK_IN_S * random.uniform(0.8, 1.2)
 
     def _connect(self, route: Route) -> "Database":

@@ -1,4 +1,4 @@
-"""Taking requests, so that no client can make another user's hook late.
+"""The server for hooks and commands, with limits for each user so that none can delay another's hooks.
 
 Turning a hook away is always safe: it then decides in its own process, at its own user's cost.
 """
@@ -11,29 +11,29 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
-from fleet.machine.service.transport import Connection, Listener, Peer
+from fleet.machine.service.transport.interface import Connection, Listener, Peer
 from fleet.machine.wire import MAX_HEADER, Header, parse_header
 
 # A larger payload is left to the hook, which keeps the service's memory bounded.
 MAX_BODY = 16 << 20
 MAX_USER_BODIES = 2 * MAX_BODY
 MAX_USER_CONNECTIONS = 32
-# Threads share one interpreter, so a user's slow commands may take only so many turns at it, and wait only so long.
+# Threads share the GIL, so only this many of a user's events are decided at once. Others wait this long for a turn.
 MAX_USER_DECISIONS = 2
 TURN_S = 5
-# Parsing a large payload can hold the interpreter outright. After a slow one, that user's large ones are turned away.
+# Parsing a large payload can hold the GIL throughout. After a slow one, that user's large ones are turned away.
 SLOW_S = 0.5
 SMALL_BODY = 16 << 10
 BARRED_S = 300
 # For a whole request to arrive, and for the answer to be taken.
-CLIENT_PATIENCE_S = 5
+CLIENT_TIMEOUT_S = 5
 
 Handler = Callable[[Peer, Header, bytes], bytes]
 log = logging.getLogger(__name__)
 
 
-class Shares:
-    """How much of something each user holds."""
+class Quota:
+    """A limit on how much of something each user may hold at a time."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
@@ -56,8 +56,8 @@ class Shares:
 class Server:
     def __init__(self, listener: Listener, handle: Handler) -> None:
         self._listener, self._handle = listener, handle
-        self._connections = Shares(MAX_USER_CONNECTIONS)
-        self._bodies = Shares(MAX_USER_BODIES)
+        self._connections = Quota(MAX_USER_CONNECTIONS)
+        self._bodies = Quota(MAX_USER_BODIES)
         self._turns: dict[str, threading.Semaphore] = defaultdict(lambda: threading.Semaphore(MAX_USER_DECISIONS))
         self._barred_until: dict[str, float] = {}
         self._is_closed = False
@@ -82,17 +82,17 @@ class Server:
                 connection.close()
 
     def _serve(self, connection: Connection) -> None:
-        deadline = time.monotonic() + CLIENT_PATIENCE_S
+        deadline = time.monotonic() + CLIENT_TIMEOUT_S
         try:
             with closing(connection):
                 # Only Windows must read before it knows the user. Elsewhere a silent client counts at once.
-                start = connection.receive(65536, CLIENT_PATIENCE_S) if sys.platform == "win32" else b""
+                start = connection.receive(65536, CLIENT_TIMEOUT_S) if sys.platform == "win32" else b""
                 peer = connection.peer()
                 with self._connections.taking(peer.user, 1):
                     header, body = _read_header(connection, start, deadline)
                     with self._bodies.taking(peer.user, header.length):
                         body = _read_body(connection, body, header.length, deadline)
-                        connection.send(self._answer(peer, header, body), CLIENT_PATIENCE_S)
+                        connection.send(self._answer(peer, header, body), CLIENT_TIMEOUT_S)
         except (OSError, ValueError):  # The client went, stalled, or sent what we do not take.
             pass
         except Exception:

@@ -1,4 +1,4 @@
-"""How clients reach the service: `unix.py` has the socket and `pipe.py` the Windows named pipe."""
+"""What the service needs from a transport. `unix.py` and `pipe.py` implement it."""
 
 import sys
 from typing import NamedTuple, Protocol
@@ -22,7 +22,7 @@ class Connection(Protocol):
         """Up to `limit` bytes, as soon as there are any, or b"" once the client has gone."""
 
     def peer(self) -> Peer:
-        """Windows knows it only after the first `receive`."""
+        """Who the client is. Windows knows that only after the first `receive`."""
 
     def send(self, answer: bytes, timeout_s: float) -> None: ...
 
@@ -39,18 +39,18 @@ class Listener(Protocol):
 
 
 class Transport(Protocol):
-    """What differs between systems in taking requests and records from other users. A module implements it."""
+    """Taking requests and inbox files from other users, and learning from the kernel who they are."""
 
     def listen(self, layout: Layout) -> Listener: ...
 
-    def read_left_file(self, path: str, limit: int) -> tuple[bytes, Peer] | None:
+    def read_inbox_file(self, path: str, limit: int) -> tuple[bytes, Peer] | None:
         """A file of the inbox and its owner. None for a link, a special file, or one of more than `limit` bytes."""
 
 
 def transport() -> Transport:
     if sys.platform == "win32":
-        from fleet.machine.service import pipe as module
+        from fleet.machine.service.transport import pipe as module
     else:
-        from fleet.machine.service import unix as module
+        from fleet.machine.service.transport import unix as module
 
     return module

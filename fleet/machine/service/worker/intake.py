@@ -1,22 +1,19 @@
-"""The worker's side of the inbox: judging each file that `collector.py` carries over."""
+"""The worker's side of the inbox: validating and recording each file that the supervisor's collector passes on."""
 
 import os
 from base64 import b64decode
-from typing import Any, Literal
 
 from msgspec.structs import replace
 
 from fleet.formats.codec import NewerFormatError
-from fleet.machine.service.findings import Findings
-from fleet.machine.service.recorder import Recorder, SpoolFault
+from fleet.machine.service.messages import InboxFile, InboxOutcome
+from fleet.machine.service.worker.findings import Findings
+from fleet.machine.service.worker.recorder import Recorder, SpoolFault
 from fleet.machine.spool.inbox import DROPPED, TALLY
 from fleet.machine.spool.pending import OWN_EVENTS, unpack
 
-# The first two are removed from the inbox. The others wait: for a later version, or for the spool.
-Outcome = Literal["taken", "junk", "newer", "later"]
 
-
-def take_left_file(recorder: Recorder, findings: Findings, file: dict[str, Any]) -> Outcome:
+def take_inbox_file(recorder: Recorder, findings: Findings, file: InboxFile) -> InboxOutcome:
     try:
         content = b64decode(file["content"])
         if file["name"].startswith(TALLY):

@@ -1,25 +1,22 @@
-"""Emptying the inbox. Any user can put anything there, so the privileged part only carries bytes to the worker."""
+"""Emptying the inbox. Any user can put anything there, so the supervisor only passes the bytes to the worker."""
 
 import os
 import time
 from binascii import b2a_base64
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 from fleet.machine.layout import Layout
-from fleet.machine.service.transport import transport
+from fleet.machine.service.messages import AskWorker, InboxFile
+from fleet.machine.service.transport.interface import transport
 
 # Above the largest record that capture makes.
 MAX_FILE_BYTES = 2 << 20
-# One round, after which the privileged part sees to its other work.
+# The limits of one round, after which the supervisor does its other work.
 ROUND_FILES = 200
 ROUND_BYTES = 2 << 20
 # A hook takes milliseconds from starting a file to renaming it. One that takes this long was killed.
 UNFINISHED_S = 600
 JUNK_NOTICE_GAP_S = 3600
-
-Tell = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 class Collector:
@@ -31,22 +28,22 @@ class Collector:
         self._junk = 0
         self._next_junk_notice = 0.0
 
-    def collect(self, tell: Tell) -> bool:
-        """One round. Whether there may be more."""
+    def collect(self, ask_worker: AskWorker) -> bool:
+        """Pass one round of files to the worker, and delete those that it took. Returns whether there may be more."""
         files, removed = self._read_round()
-        outcomes = tell({"files": list(files.values())})["outcomes"] if files else []
+        outcomes = ask_worker({"files": list(files.values())})["outcomes"] if files else []
         for name, outcome in zip(files, outcomes, strict=True):
             if outcome == "newer":
                 self._newer.add(name)
             elif outcome != "later":
                 removed += self._remove(name, is_junk=outcome == "junk")
         if self._junk and time.monotonic() >= self._next_junk_notice:
-            tell({"tampers": [f"Removed {self._junk} files that were not records from {self._layout.inbox}."]})
+            ask_worker({"tampers": [f"Removed {self._junk} files that were not records from {self._layout.inbox}."]})
             self._junk, self._next_junk_notice = 0, time.monotonic() + JUNK_NOTICE_GAP_S
         return removed > 0
 
-    def _read_round(self) -> tuple[dict[str, dict[str, Any]], int]:
-        files: dict[str, dict[str, Any]] = {}
+    def _read_round(self) -> tuple[dict[str, InboxFile], int]:
+        files: dict[str, InboxFile] = {}
         size = removed = 0
         with suppress(OSError), os.scandir(self._layout.inbox) as entries:  # A missing inbox is drift.
             for entry in entries:
@@ -55,13 +52,13 @@ class Collector:
                 if entry.name in self._newer or entry.is_dir(follow_symlinks=False) or self._is_unfinished(entry.name):
                     continue
                 try:
-                    left = transport().read_left_file(entry.path, MAX_FILE_BYTES)
+                    found = transport().read_inbox_file(entry.path, MAX_FILE_BYTES)
                 except OSError:  # Gone, or on Windows still open.
                     continue
-                if left is None:
+                if found is None:
                     removed += self._remove(entry.name, is_junk=True)
                     continue
-                content, owner = left
+                content, owner = found
                 size += len(content)
                 files[entry.name] = {
                     "name": entry.name.partition(".")[0],

@@ -19,7 +19,7 @@ import win32security
 from fleet.machine import pipe_client
 from fleet.machine.layout import Layout
 from fleet.machine.platforms.windows import security
-from fleet.machine.service.transport import Peer
+from fleet.machine.service.transport.interface import Peer
 
 assert sys.platform == "win32"
 
@@ -30,7 +30,7 @@ PROFILES = r"SOFTWARE\Microsoft\Windows NT\CurrentVersion\ProfileList"
 
 @functools.lru_cache(maxsize=1024)
 def _name_and_home(sid: str) -> tuple[str, str]:
-    """Cached, since a look-up may go to a domain controller."""
+    """A user's name and home. Cached, since a look-up may go to a domain controller."""
     try:
         with winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, f"{PROFILES}\\{sid}") as profile:
             home = winreg.ExpandEnvironmentStrings(winreg.QueryValueEx(profile, "ProfileImagePath")[0])
@@ -39,8 +39,8 @@ def _name_and_home(sid: str) -> tuple[str, str]:
     return security.account_name(sid), home
 
 
-def read_left_file(path: str, limit: int) -> tuple[bytes, Peer] | None:
-    """All is judged on one handle, so that the file cannot be swapped in between."""
+def read_inbox_file(path: str, limit: int) -> tuple[bytes, Peer] | None:
+    # Every check uses one handle, so that the file cannot be swapped in between.
     with security.opened(Path(path), win32con.GENERIC_READ) as file:
         rights = security.rights_of_handle(file)
         *_, size_high, size, links, _, _ = win32file.GetFileInformationByHandle(file)

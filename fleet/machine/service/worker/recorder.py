@@ -1,4 +1,4 @@
-"""Numbering, signing and committing records, whatever becomes of the spool."""
+"""Numbering, signing and committing records, also when the spool is full, damaged or deleted."""
 
 import os
 import socket
@@ -23,7 +23,7 @@ from fleet.machine.spool.pending import Pending, own_event, pack
 MAX_HELD_BYTES = 16 << 20
 DROP_NOTICE_GAP_S = 3600
 DAMAGE_SHOWN_S = 24 * 3600
-_MARK_SIZE = 96
+_SEQUENCE_FILE_SIZE = 96
 
 
 class SpoolFault(FleetError):
@@ -36,19 +36,19 @@ class Batch(NamedTuple):
 
 
 class Recorder:
-    """For any thread.
+    """The worker's one way to the spool. Any thread may call it.
 
-    `mark` is an open file outside the spool's folder that has the last number given out, so that none is given twice
-    after the spool is damaged or deleted.
+    `sequence_fd` is an open file outside the spool's folder that has the last number given out, so that none is given
+    twice after the spool is damaged or deleted.
     """
 
-    def __init__(self, layout: Layout, mark: int, on_stored: Callable[[Pending], None]) -> None:
+    def __init__(self, layout: Layout, sequence_fd: int, on_stored: Callable[[Pending], None]) -> None:
         self.signer: Signer | None = None
         self.release = ""
         # With no logger the spool is the trail, and at its cap the oldest records make way.
         self.is_local_trail = False
         self.totals = Totals()
-        self._layout, self._mark, self._on_stored = layout, mark, on_stored
+        self._layout, self._sequence_fd, self._on_stored = layout, sequence_fd, on_stored
         self._lock = threading.RLock()
         self._spool: Spool | None = None
         self._held: deque[Pending] = deque()
@@ -64,13 +64,13 @@ class Recorder:
             self.signer = signer
 
     def record(self, record: Pending) -> None:
-        """Raises SpoolFault unless the record is committed, was seen before, or is counted as dropped."""
+        """Commit the record. Raises SpoolFault unless it is committed, was seen before, or is counted as dropped."""
         with self._lock:
             self._store_held()
             self._store(record)
 
     def record_or_hold(self, record: Pending) -> bool:
-        """Whether it was committed. If not, it waits in memory."""
+        """Commit the record, or else hold it in memory. Returns whether it was committed."""
         try:
             self.record(record)
         except SpoolFault:
@@ -98,23 +98,23 @@ class Recorder:
 
     def sync(self) -> None:
         with suppress(OSError):  # A disk that fails here fails the next commit too, and that is reported.
-            os.fsync(self._mark)
+            os.fsync(self._sequence_fd)
             if spool := self._spool:
                 spool.sync()
 
     def catch_up(self) -> None:
-        """The work that no hook should wait for. Raises SpoolFault if it is to be tried again."""
+        """Store, sign, sync and tidy what no hook should wait for. Raises SpoolFault if it must be tried again."""
         with self._opened() as spool:
             if spool.restore_if_deleted():
                 self.close()
         with self._lock:
             self._store_held()
-        while self._seal_some():
+        while self._sign_some():
             time.sleep(0.001)  # Lets a waiting hook take the lock.
         self.sync()
         with self._opened() as spool:
             if self.signer and spool.totals.untold and time.monotonic() >= self._next_drop_notice:
-                spool.tell_of_drops(self._drop_notice, self._seal)
+                spool.record_drops(self._drop_notice, self._seal)
                 self._next_drop_notice = time.monotonic() + DROP_NOTICE_GAP_S
             spool.tidy()
 
@@ -157,9 +157,9 @@ class Recorder:
         if stored:
             self._on_stored(record)
 
-    def _seal_some(self) -> bool:
+    def _sign_some(self) -> bool:
         with self._opened() as spool:
-            return bool(self.signer and spool.totals.keyless and spool.seal_keyless(self._seal))
+            return bool(self.signer and spool.totals.keyless and spool.sign_waiting(self._seal))
 
     def _seal(self, record: Pending, seq: int) -> bytes:
         assert self.signer
@@ -180,7 +180,7 @@ class Recorder:
                 spool = self._spool or self._open()
                 yield spool
                 if spool.totals.last_seq != self.totals.last_seq and self.signer:
-                    self._write_mark(spool.totals)
+                    self._write_last_seq(spool.totals)
                 self.totals = spool.totals
             except (sqlite3.Error, OSError, FleetError) as error:
                 self._fault = f"The spool in {self._layout.spool} cannot be used: {error}"
@@ -193,7 +193,7 @@ class Recorder:
         spool = Spool(self._layout.spool)
         try:
             if self.signer:
-                spool.continue_from(self.signer.epoch, self._read_mark(self.signer.epoch))
+                spool.continue_from(self.signer.epoch, self._read_last_seq(self.signer.epoch))
         except BaseException:
             spool.close()
             raise
@@ -209,14 +209,14 @@ class Recorder:
             saved = carry_over(aside, fresh)
         self._hold(own_event(Draft(event="dropped", text=f"{text} {saved} records were saved from it.")))
 
-    def _read_mark(self, epoch: str) -> int:
-        os.lseek(self._mark, 0, os.SEEK_SET)
-        match os.read(self._mark, _MARK_SIZE).split():
-            case [marked_epoch, last_seq] if marked_epoch == epoch.encode() and last_seq.isdigit():
+    def _read_last_seq(self, epoch: str) -> int:
+        os.lseek(self._sequence_fd, 0, os.SEEK_SET)
+        match os.read(self._sequence_fd, _SEQUENCE_FILE_SIZE).split():
+            case [saved_epoch, last_seq] if saved_epoch == epoch.encode() and last_seq.isdigit():
                 return int(last_seq)
         return 0
 
-    def _write_mark(self, totals: Totals) -> None:
-        """Always the same size, so that it needs no new room on the disk."""
-        os.lseek(self._mark, 0, os.SEEK_SET)
-        os.write(self._mark, f"{totals.epoch} {totals.last_seq}".encode().ljust(_MARK_SIZE))
+    def _write_last_seq(self, totals: Totals) -> None:
+        """Overwrite the sequence file. Its size never changes, so this works on a full disk."""
+        os.lseek(self._sequence_fd, 0, os.SEEK_SET)
+        os.write(self._sequence_fd, f"{totals.epoch} {totals.last_seq}".encode().ljust(_SEQUENCE_FILE_SIZE))

@@ -1,4 +1,4 @@
-"""The unprivileged part of the service: it decides, records and ships."""
+"""The worker: it answers hooks, commands and the supervisor, and runs the recorder, shipper and webhooks."""
 
 import json
 import logging
@@ -8,7 +8,6 @@ import socket
 import threading
 import time
 from contextlib import suppress
-from typing import Any
 
 from msgspec import Struct
 
@@ -26,14 +25,15 @@ from fleet.machine.installed import Installed, read_installed
 from fleet.machine.installs import own_runtime
 from fleet.machine.layout import Layout
 from fleet.machine.pause import paused_until
-from fleet.machine.service.chores import wanted_secrets
-from fleet.machine.service.findings import Findings
-from fleet.machine.service.intake import take_left_file
-from fleet.machine.service.recorder import Recorder, SpoolFault
-from fleet.machine.service.server import Server
-from fleet.machine.service.shipper import Route, Shipper
-from fleet.machine.service.transport import Listener, Peer
-from fleet.machine.service.webhooks import Sender
+from fleet.machine.platforms.secrets.names import LOGGER, SIGNING_KEY, token_name, wanted_secrets
+from fleet.machine.service.messages import FromWorker, ToWorker
+from fleet.machine.service.transport.interface import Listener, Peer
+from fleet.machine.service.worker.findings import Findings
+from fleet.machine.service.worker.intake import take_inbox_file
+from fleet.machine.service.worker.recorder import Recorder, SpoolFault
+from fleet.machine.service.worker.server import Server
+from fleet.machine.service.worker.shipper import Route, Shipper
+from fleet.machine.service.worker.webhooks import Sender
 from fleet.machine.spool.pending import Pending, own_event, pack, unpack
 from fleet.machine.wire import Header, answer_line
 
@@ -52,7 +52,7 @@ class _Note(Struct, frozen=True):
 
 
 class Worker:
-    def __init__(self, layout: Layout, listener: Listener, mark: int) -> None:
+    def __init__(self, layout: Layout, listener: Listener, sequence_fd: int) -> None:
         self._layout = layout
         self._runtime = (own_runtime() or layout.current.resolve()).name
         self._instance = os.urandom(8).hex()
@@ -61,28 +61,28 @@ class Worker:
         self._paused_until = 0
         self._secrets: dict[str, str] = {}
         self._senders: dict[str, Sender] = {}
-        self._keepers_problems: list[Problem] = []
+        self._supervisor_problems: list[Problem] = []
         self._key_fault = ""
         self._findings = Findings()
         self._configuring = threading.RLock()
         self._has_work = threading.Event()
-        self._recorder = Recorder(layout, mark, self._on_stored)
+        self._recorder = Recorder(layout, sequence_fd, self._on_stored)
         self._shipper = Shipper(self._recorder, self.health)
         self._server = Server(listener, self._handle)
         self._is_started = False
 
     def stop(self) -> None:
-        """A hook that is cut off leaves its record in the inbox, and a batch that is cut off is sent again."""
+        """Stop at once. An interrupted hook leaves its record in the inbox, and an interrupted batch is sent again."""
         self._server.close()
-        self._shipper.take_leave()
+        self._shipper.check_in_before_stop()
         self._recorder.sync()
         self._recorder.close()
 
-    def obey(self, message: dict[str, Any]) -> dict[str, Any]:
-        """A message from the privileged part (keeper.py). Its coming back is also the sign of life."""
+    def handle_message(self, message: ToWorker) -> FromWorker:
+        """Act on a message from the supervisor, which restarts a worker that does not answer in time."""
         if "secrets" in message:
             self._secrets = message["secrets"]
-            self._keepers_problems = from_document(message["problems"], list[Problem])
+            self._supervisor_problems = from_document(message["problems"], list[Problem])
             if self._is_started and self._rulebook.fault:  # A repair may have brought the release back.
                 self._rulebook = load_rulebook(self._layout)
             self._configure()
@@ -90,11 +90,11 @@ class Worker:
             self._start()
         for text in message.get("tampers", []):
             self._recorder.record_or_hold(own_event(Draft(event="tamper", text=text)))
-        outcomes = [take_left_file(self._recorder, self._findings, file) for file in message.get("files", [])]
+        outcomes = [take_inbox_file(self._recorder, self._findings, file) for file in message.get("files", [])]
         if outcomes:
             self._recorder.sync()  # They are about to be deleted.
             self._has_work.set()
-        self._is_paused()
+        self._is_paused()  # Records the end of a pause that has run out.
         return {"outcomes": outcomes, "wanted_secrets": wanted_secrets(self._rulebook.release)}
 
     def health(self) -> Health:
@@ -128,7 +128,7 @@ class Worker:
         self._is_started = True
         self._server.start()
         self._shipper.start()
-        threading.Thread(target=self._keep_house, name="housekeeping", daemon=True).start()
+        threading.Thread(target=self._maintain_spool, name="spool", daemon=True).start()
 
     def _handle(self, peer: Peer, header: Header, body: bytes) -> bytes:
         if header.verb == "hook":
@@ -148,7 +148,7 @@ class Worker:
             self._has_work.set()
             return b""
         if verdict.record.draft.event == "probe":
-            self._shipper.now()
+            self._shipper.ship_now()
         return answer_line(verdict.reply)
 
     def _answer_command(self, peer: Peer, verb: str, body: bytes) -> Status:
@@ -165,7 +165,7 @@ class Worker:
         elif verb == "flush":
             with suppress(SpoolFault):
                 self._recorder.catch_up()
-            self._shipper.now(wait_s=LONGEST_FLUSH_S)
+            self._shipper.ship_now(wait_s=LONGEST_FLUSH_S)
         return self._status()
 
     def _status(self) -> Status:
@@ -190,7 +190,7 @@ class Worker:
         self._recorder.record(record)
 
     def _credential(self) -> Credential | None:
-        stored = self._secrets.get("logger")
+        stored = self._secrets.get(LOGGER)
         return from_json(stored, Credential) if stored else None
 
     def _reload(self) -> None:
@@ -203,7 +203,7 @@ class Worker:
 
     def _configure(self) -> None:
         with self._configuring:
-            with suppress(FleetError):  # The privileged part repairs it, and until then what we had still holds.
+            with suppress(FleetError):  # The supervisor repairs it, and until then what we had still holds.
                 self._installed = read_installed(self._layout)
             self._paused_until = paused_until(self._layout)
             release = self._rulebook.release
@@ -212,16 +212,16 @@ class Worker:
             self._recorder.is_local_trail = bool(release and not address)
             self._load_key()
             signer, credential = self._recorder.signer, self._credential()
-            self._shipper.use(Route(address, credential, signer) if address and credential and signer else None)
+            self._shipper.set_route(Route(address, credential, signer) if address and credential and signer else None)
             self._configure_webhooks(address.ca_pem if address else "")
             self._has_work.set()
-            self._shipper.soon()
+            self._shipper.ship_soon()
 
     def _load_key(self) -> None:
         self._key_fault = ""
-        if self._installed and "signing-key" in self._secrets:
+        if self._installed and SIGNING_KEY in self._secrets:
             try:
-                self._recorder.sign_with(load_signer(self._secrets["signing-key"], self._installed.epoch))
+                self._recorder.sign_with(load_signer(self._secrets[SIGNING_KEY], self._installed.epoch))
             except FleetError as error:
                 self._key_fault = str(error)
 
@@ -229,8 +229,8 @@ class Worker:
         release, senders = self._rulebook.release, {}
         for webhook in release.webhooks if release else []:
             name = webhook.name
-            sender = senders[name] = self._senders.get(name) or Sender(webhook, self._shipper.soon)
-            sender.webhook, sender.token, sender.ca_pem = webhook, self._secrets.get(f"token:{name}"), ca_pem
+            sender = senders[name] = self._senders.get(name) or Sender(webhook, self._shipper.ship_soon)
+            sender.webhook, sender.token, sender.ca_pem = webhook, self._secrets.get(token_name(name)), ca_pem
         for name in self._senders.keys() - senders.keys():
             self._senders[name].is_retired = True
         self._senders = senders
@@ -246,7 +246,7 @@ class Worker:
 
     def _problems(self) -> list[Problem]:
         missing = [name for name in wanted_secrets(self._rulebook.release) if name not in self._secrets]
-        kept = [problem for problem in self._keepers_problems if missing or problem.code != FaultCode.KEYRING]
+        kept = [problem for problem in self._supervisor_problems if missing or problem.code != FaultCode.KEYRING]
         is_explained = any(problem.code == FaultCode.KEYRING for problem in kept)
         absent = f"The keyring has no {', '.join(missing)}." if missing and not is_explained else ""
         own = [
@@ -259,12 +259,13 @@ class Worker:
 
     def _on_stored(self, record: Pending) -> None:
         self._has_work.set()
-        self._shipper.soon()
+        self._shipper.ship_soon()
         signer = self._recorder.signer
         for sender in self._senders.values():
             sender.offer(record, signer.machine if signer else "")
 
-    def _keep_house(self) -> None:
+    def _maintain_spool(self) -> None:
+        """The thread that syncs and tidies the spool, a second after each change."""
         while self._has_work.wait():
             time.sleep(SYNC_S)
             self._has_work.clear()
@@ -274,4 +275,4 @@ class Worker:
                 self._has_work.set()
             except Exception:
                 log.exception("Housekeeping failed.")
-            self._shipper.soon()
+            self._shipper.ship_soon()

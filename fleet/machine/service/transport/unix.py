@@ -10,12 +10,12 @@ from contextlib import suppress
 from functools import lru_cache
 
 from fleet.machine.layout import Layout
-from fleet.machine.service.transport import Peer
+from fleet.machine.service.transport.interface import Peer
 from fleet.machine.users import user_of
 from fleet.machine.wire import socket_address
 
 BACKLOG = 512
-REMEMBER_USER_S = 60
+USER_CACHE_S = 60
 # From macOS's <sys/un.h>. The answer is a struct xucred: a version, the uid, then the groups.
 SOL_LOCAL, LOCAL_PEERCRED, XUCRED_SIZE = 0, 1, 76
 
@@ -74,7 +74,7 @@ def listen(layout: Layout) -> Listener:
     return Listener(listening, os.geteuid())
 
 
-def read_left_file(path: str, limit: int) -> tuple[bytes, Peer] | None:
+def read_inbox_file(path: str, limit: int) -> tuple[bytes, Peer] | None:
     if not stat.S_ISREG(os.lstat(path).st_mode):
         return None
     # It may have been swapped since, so what counts is what we opened.
@@ -89,10 +89,10 @@ def read_left_file(path: str, limit: int) -> tuple[bytes, Peer] | None:
 
 
 def _peer(uid: int, owner_uid: int) -> Peer:
-    return Peer(*_remembered_user(uid, time.monotonic() // REMEMBER_USER_S), is_owner=uid in (0, owner_uid))
+    return Peer(*_cached_user(uid, time.monotonic() // USER_CACHE_S), is_owner=uid in (0, owner_uid))
 
 
 @lru_cache(maxsize=256)
-def _remembered_user(uid: int, _period: float) -> tuple[str, str]:
-    """A look-up may go to a directory server."""
+def _cached_user(uid: int, _period: float) -> tuple[str, str]:
+    """A look-up may go to a directory server, so it is cached until `_period` changes."""
     return user_of(uid)

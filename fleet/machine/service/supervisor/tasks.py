@@ -1,40 +1,32 @@
-"""The privileged part's occasional jobs. On Unix each runs in a short process, so that the idle one stays small."""
-
-from typing import Any
+"""The supervisor's occasional tasks. On Unix each runs in a short-lived process, so that the idle one stays small."""
 
 from fleet.errors import FleetError
-from fleet.formats.checkin import Problem
-from fleet.formats.codec import to_document
 from fleet.formats.fault import FaultCode
-from fleet.formats.release import Release
 from fleet.machine.files import content_of
 from fleet.machine.installed import release_in
 from fleet.machine.installs import own_runtime
 from fleet.machine.layout import Layout
 from fleet.machine.platforms.interface import secret_store_of
+from fleet.machine.platforms.secrets.names import wanted_secrets
+from fleet.machine.service.messages import DriftResult, ProblemFields, SecretsResult
 
 MAX_TEXT = 1000
 
 
-def wanted_secrets(release: Release | None) -> list[str]:
-    tokens = [f"token:{webhook.name}" for webhook in release.webhooks if webhook.token] if release else []
-    return ["signing-key", *(["logger"] if release and release.logger else []), *tokens]
-
-
-def read_secrets(layout: Layout) -> dict[str, Any]:
-    """One at a time, so that a locked keyring or a damaged secret does not keep the others from us."""
+def read_secrets(layout: Layout) -> SecretsResult:
+    """Read the release's secrets one at a time, so that a locked keyring or a damaged one does not cost the others."""
     secrets: dict[str, str] = {}
     problems = []
     for name in wanted_secrets(release_in(layout.release_file)):
         try:
             secrets |= secret_store_of(layout).load([name])
         except (FleetError, OSError) as error:
-            problems = [Problem(code=FaultCode.KEYRING, cause=str(error)[:MAX_TEXT])]
-    return to_document({"secrets": secrets, "problems": problems})
+            problems = [ProblemFields(code=FaultCode.KEYRING, cause=str(error)[:MAX_TEXT])]
+    return {"secrets": secrets, "problems": problems}
 
 
-def mend_drift(layout: Layout) -> dict[str, Any]:
-    """What there is to say in a tamper record, and the problems that remain."""
+def repair_drift(layout: Layout) -> DriftResult:
+    """Check our files, and have the installer repair what has changed."""
     from fleet.agents.cursor.hooksfile import faults
     from fleet.machine.installer.drift import find_drift
 
@@ -46,16 +38,16 @@ def mend_drift(layout: Layout) -> dict[str, Any]:
         tamper = f"{'; '.join(drift)[:MAX_TEXT].rstrip('.')}. {outcome}".strip()
         if remaining:
             problems.append(
-                Problem(code=FaultCode.DRIFT, cause=f"{'; '.join(remaining)[:MAX_TEXT]}. {failure}".strip())
+                ProblemFields(code=FaultCode.DRIFT, cause=f"{'; '.join(remaining)[:MAX_TEXT]}. {failure}".strip())
             )
     if (content := content_of(layout.hooks_file)) is not None and (found := faults(content)):
         cause = f"Cursor discards {layout.hooks_file}: {' '.join(found)[:MAX_TEXT]}"
-        problems.append(Problem(code=FaultCode.CURSOR_REJECTS, cause=cause))
-    return to_document({"tamper": tamper, "problems": problems})
+        problems.append(ProblemFields(code=FaultCode.CURSOR_REJECTS, cause=cause))
+    return {"tamper": tamper, "problems": problems}
 
 
 def _repair(layout: Layout) -> str:
-    """Why it failed, or ""."""
+    """Run the installer's repair. Returns why it failed, or ""."""
     from fleet.formats.messages import Request
     from fleet.machine.installer.call import call_installer
 
@@ -67,4 +59,5 @@ def _repair(layout: Layout) -> str:
     return answer.failure.cause if answer.failure else ""
 
 
-CHORES = {"secrets": read_secrets, "drift": mend_drift}
+# By the argument of `launch.py service` that runs each.
+TASKS = {"secrets": read_secrets, "drift": repair_drift}

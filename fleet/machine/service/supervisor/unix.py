@@ -1,4 +1,4 @@
-"""The service on Linux and macOS: a small process that keeps the worker alive, as another user if it can."""
+"""The supervisor on Linux and macOS: a small process that keeps the worker running, as another user if it can."""
 
 import fcntl
 import json
@@ -13,13 +13,14 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NoReturn
 
 from fleet.errors import FleetError
 from fleet.machine.layout import Layout
 from fleet.machine.service.backoff import backoff_s
-from fleet.machine.service.keeper import Keeper, open_mark
-from fleet.machine.service.unix import listen
+from fleet.machine.service.messages import FromWorker, ToWorker
+from fleet.machine.service.supervisor.monitor import Monitor, open_sequence_file
+from fleet.machine.service.transport.unix import listen
 from fleet.machine.users import SERVICE_ACCOUNTS
 from fleet.machine.wire import SOCKET_NAME, answer_line
 
@@ -27,7 +28,7 @@ from fleet.machine.wire import SOCKET_NAME, answer_line
 HUNG_S = 30
 STOP_S = 5
 LOCK_S = 30
-CHORE_S = {"secrets": 30, "drift": 1000}
+TASK_TIMEOUT_S = {"secrets": 30, "drift": 1000}
 LONGEST_RESTART_WAIT_S = 30
 # A worker that lasted this long did not fail at its start.
 STEADY_S = 10
@@ -41,15 +42,15 @@ class Supervisor:
         # By their real folders: `current` may be moved or broken while we run.
         python, launch = (_in_real_folder(path) for path in (sys.executable, sys.argv[0]))
         self._command = [python, "-I", launch, "service"]
-        self._keeper = Keeper(layout, self._chore)
+        self._monitor = Monitor(layout, lambda: self._run_task("secrets"), lambda: self._run_task("drift"))
 
     def run(self) -> None:
-        """Until SIGTERM or SIGINT."""
+        """Run until SIGTERM or SIGINT."""
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, _exit)
         # A core dump would put the secrets, and payloads that are not yet redacted, on the disk.
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        self._keeper.read_secrets()
+        self._monitor.read_secrets()
         failures = 0
         while True:
             started = time.monotonic()
@@ -60,7 +61,7 @@ class Supervisor:
             failures = failures + 1 if time.monotonic() - started < STEADY_S else 0
             if failures > 1:
                 # Its folders or its account may be what is wrong.
-                self._keeper.mend_files()
+                self._monitor.check_files()
                 time.sleep(backoff_s(failures - 1, LONGEST_RESTART_WAIT_S))
 
     def _run_worker(self) -> None:
@@ -70,25 +71,26 @@ class Supervisor:
             ours.settimeout(HUNG_S)
             address = self._layout.run / SOCKET_NAME
 
-            def tell(message: dict[str, Any]) -> dict[str, Any]:
+            def ask_worker(message: ToWorker) -> FromWorker:
                 ours.sendall(answer_line(message))
-                return dict(json.loads(answers.readline() or _gone()))
+                answer: FromWorker = json.loads(answers.readline() or _worker_ended())
+                return answer
 
             def stops_within(seconds: float) -> bool:
                 if select.select([ours], [], [], seconds)[0]:
-                    _gone()
+                    _worker_ended()
                 os.lstat(address)  # If it was deleted, the next worker gets a new one.
                 return False
 
-            self._keeper.run(tell, stops_within)
+            self._monitor.run(ask_worker, stops_within)
 
     @contextmanager
     def _worker(self, channel: socket.socket) -> Iterator[None]:
         # Only the worker keeps these open. So a dead one refuses hooks at once, and holds no lock.
-        with open_mark(self._layout) as mark:
-            _lock(mark.fileno())
+        with open_sequence_file(self._layout) as sequence_file:
+            _lock(sequence_file.fileno())
             with listen(self._layout).socket as listening:
-                descriptors = (listening.fileno(), mark.fileno())
+                descriptors = (listening.fileno(), sequence_file.fileno())
                 worker = subprocess.Popen(
                     [*self._command, "worker", *map(str, descriptors), str(os.geteuid())],
                     stdin=channel.fileno(),
@@ -112,22 +114,24 @@ class Supervisor:
             with suppress(OSError):
                 pid_file.unlink()
 
-    def _chore(self, name: str) -> dict[str, Any] | None:
+    def _run_task(self, name: str) -> Any:
+        """The result of one of tasks.TASKS, from a process of its own, or None if it failed."""
         try:
             done = subprocess.run(
                 [*self._command, name],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
-                timeout=CHORE_S[name],
+                timeout=TASK_TIMEOUT_S[name],
                 check=True,
             )
-            return dict(json.loads(done.stdout))
+            return json.loads(done.stdout)
         except (OSError, ValueError, subprocess.SubprocessError) as error:
             _log(f"The job '{name}' failed: {error}")
             return None
 
 
 def _account_of_worker(layout: Layout) -> dict[str, Any]:
+    """The arguments with which Popen drops root's rights."""
     if os.geteuid() != 0 or layout.scope != "enterprise" or layout.platform not in SERVICE_ACCOUNTS:
         return {}
     try:
@@ -137,12 +141,12 @@ def _account_of_worker(layout: Layout) -> dict[str, Any]:
     return {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
 
 
-def _lock(mark: int) -> None:
-    """Two workers would give out the same numbers. One whose supervisor was killed needs a moment to end."""
+def _lock(descriptor: int) -> None:
+    """Keep a second worker from numbering records. One whose supervisor was killed needs a moment to end."""
     deadline = time.monotonic() + LOCK_S
     while time.monotonic() < deadline:
         with suppress(BlockingIOError):
-            return fcntl.flock(mark, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         time.sleep(0.02)
     raise FleetError("Another fleet service is running for this install.", "Stop it first.")
 
@@ -152,7 +156,7 @@ def _in_real_folder(path: str) -> str:
     return os.path.join(os.path.realpath(folder), name)
 
 
-def _gone() -> bytes:
+def _worker_ended() -> NoReturn:
     raise ConnectionResetError("it ended")
 
 

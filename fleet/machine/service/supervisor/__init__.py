@@ -1,0 +1,1 @@
+"""The privileged part of the service: it reads the secrets, empties the inbox, repairs drift and runs the worker."""

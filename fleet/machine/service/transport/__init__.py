@@ -1,0 +1,1 @@
+"""How clients reach the service: a Unix socket, or a named pipe on Windows."""

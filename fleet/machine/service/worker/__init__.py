@@ -1,0 +1,1 @@
+"""The unprivileged part of the service: it answers hooks, and numbers, signs, spools and ships their records."""

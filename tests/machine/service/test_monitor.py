@@ -1,0 +1,47 @@
+"""The supervisor's main loop, with its tasks and the worker played by the test."""
+
+from fleet.machine.layout import layout_for
+from fleet.machine.service.supervisor import monitor
+from fleet.machine.service.supervisor.monitor import Monitor
+
+LOCKED = {"secrets": {"signing-key": "k"}, "problems": [{"code": "keyring", "cause": "It is locked."}]}
+OPEN = {"secrets": {"signing-key": "k", "logger": "c"}, "problems": []}
+SOUND = {"tamper": "", "problems": []}
+BROKEN = {"tamper": "It could not be repaired.", "problems": [{"code": "drift", "cause": "It is missing."}]}
+
+
+def messages_of(root, rounds, **results):
+    """What the worker is sent. A task gives its results in turn, and fails the test if it is run once too often."""
+    sent, turns = [], iter(range(rounds, -1, -1))
+
+    def ask_worker(message):
+        sent.append(message)
+        return {"wanted_secrets": ["signing-key", "logger"]}
+
+    made = Monitor(
+        layout_for("sandbox", root=str(root)), lambda: results["secrets"].pop(0), lambda: results["drift"].pop(0)
+    )
+    made.read_secrets()
+    made.run(ask_worker, lambda seconds: not next(turns))
+    assert not any(results.values())
+    return [message for message in sent if message]
+
+
+def test_a_locked_or_silent_keyring_is_tried_until_it_opens(tmp_path, monkeypatch):
+    monkeypatch.setattr(monitor, "LONGEST_KEYRING_WAIT_S", 0)
+    sent = messages_of(tmp_path, 10, secrets=[LOCKED, None, OPEN])
+    assert [len(message["problems"]) for message in sent] == [1, 1, 0]
+    assert sent[-1] == OPEN
+
+
+def test_unchanged_files_are_checked_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(monitor, "WATCH_S", 0)
+    assert messages_of(tmp_path, 10, secrets=[OPEN], drift=[SOUND]) == [OPEN]
+
+
+def test_drift_that_stays_is_tried_again_and_recorded_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(monitor, "WATCH_S", 0)
+    monkeypatch.setattr(monitor, "REPAIR_RETRY_S", 0)
+    sent = messages_of(tmp_path, 10, secrets=[OPEN], drift=[BROKEN, BROKEN, BROKEN, SOUND])
+    assert [text for message in sent for text in message.get("tampers", [])] == [BROKEN["tamper"]]
+    assert [message["problems"] for message in sent] == [[], BROKEN["problems"], []]
