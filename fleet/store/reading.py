@@ -11,7 +11,7 @@ from pymongo.collection import Collection
 
 from fleet.errors import FleetError
 from fleet.formats.codec import Document, NewerFormatError, from_document
-from fleet.store.client.connection import CODEC
+from fleet.store.client.connection import CODEC, driver_errors
 
 T = TypeVar("T")
 
@@ -22,7 +22,7 @@ _LEADING_ID = re.compile(rb"\x02_id\0.{4}([ -~]*)\0", re.DOTALL)
 
 def read_batches(collection: Collection[Document], query: Document, **options: Any) -> Iterator[list[Document]]:
     """`find`, in constant memory. A document that cannot be decoded comes with its id alone."""
-    with collection.find_raw_batches(query, **{"batch_size": BATCH_SIZE, **options}) as cursor:
+    with driver_errors(), collection.find_raw_batches(query, **{"batch_size": BATCH_SIZE, **options}) as cursor:
         for batch in cast("Iterator[bytes]", cursor):
             try:
                 documents = bson.decode_all(batch, CODEC)

@@ -57,7 +57,7 @@ def list_machines(db: Database, ids: Collection[str] | None = None) -> list[Mach
     """Every key ever seen, or those with these ids."""
     if ids is None:
         return _machines(db, {}, {})
-    return _machines(db, {"_id": {"$in": [*ids]}}, {"machine": {"$in": [*ids]}})
+    return _machines(db, {"_id": {"$in": [*ids]}}, machine_query(ids))
 
 
 @driver_errors()
@@ -66,23 +66,28 @@ def find_machines(db: Database, name: str) -> list[Machine]:
     whole, start = re.compile(f"^{re.escape(name)}$", re.IGNORECASE), re.compile(f"^{re.escape(name.lower())}")
     named = [{"label": whole}, {"host": whole}]
     ids = db[MACHINES].distinct("_id", {"$or": [*named, {"_id": start}]})
-    ids += [entry.machine for entry in sound_registrations(db, {"$or": [*named, {"machine": start}]})]
+    ids += [entry.machine for entry in signed_registrations(db, {"$or": [*named, {"machine": start}]})]
     return machines_named(list_machines(db, ids), name)
 
 
 def _machines(db: Database, entered: Document, registered: Document) -> list[Machine]:
     known = {entry["_id"]: read_managed(entry, Machine) for entry in db[MACHINES].find(entered)}
-    others = sound_registrations(db, {"$and": [registered, {"machine": {"$nin": [*known]}}]})
+    others = signed_registrations(db, {"$and": [registered, {"machine": {"$nin": [*known]}}]})
     return [*known.values(), *{entry.machine: _newcomer(entry) for entry in others}.values()]
 
 
-def sound_registrations(db: Database, query: Document) -> Iterator[StoredRegistration]:
+def signed_registrations(db: Database, query: Document) -> Iterator[StoredRegistration]:
     """Those signed by the key that they publish. One for each epoch of a machine."""
     for document in read_documents(db[REGISTRATIONS], query):
         entry = read_as(document, StoredRegistration)
         is_signed = entry and signature_holds("registration", document, entry.public_key)
         if entry and is_signed and machine_id(entry.public_key) == entry.machine:
             yield entry
+
+
+def machine_query(machine_ids: Collection[str] | None) -> Document:
+    """Selects the documents that name one of these machines. None selects all."""
+    return {} if machine_ids is None else {"machine": {"$in": [*machine_ids]}}
 
 
 def machines_named(machines: Iterable[Machine], name: str) -> list[Machine]:

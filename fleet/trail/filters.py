@@ -1,14 +1,25 @@
-"""Which records a reader wants: as a query for the logger, and as a test for the local trail."""
+"""Which records a reader wants, as conditions that the logger and the local trail both apply."""
 
 import re
 from datetime import datetime
 from typing import NamedTuple
 
 from fleet.errors import UsageError
-from fleet.formats.codec import Document
 from fleet.formats.record import milliseconds, project_of
-from fleet.store.client.connection import Database
-from fleet.store.registry import find_machines
+from fleet.store.records.conditions import (
+    AnyOf,
+    Before,
+    Condition,
+    Conditions,
+    Differs,
+    Equals,
+    Exists,
+    FromMachine,
+    HasItem,
+    HasText,
+    Since,
+)
+from fleet.store.registry import Machine, machines_named
 from fleet.trail.trust import Entry
 
 DECISIONS = ("allow", "ask", "deny", "monitor")
@@ -17,14 +28,17 @@ MAX_VALUE_LENGTH = 2000
 
 
 class Filter(NamedTuple):
-    """Every value is plain text, never a pattern or an operator. "" means any."""
+    """Every value is plain text, never a pattern or an operator. "" means any.
+
+    An export's position file holds these names, so none can be renamed.
+    """
 
     # Both with a time zone. `until` itself is left out.
     since: datetime | None = None
     until: datetime | None = None
     # A label, a host name, or the start of an id.
     machine: str = ""
-    # An OS user, or Cursor's e-mail.
+    # An OS user, or the e-mail address that the agent reports.
     user: str = ""
     # A whole path, or the name of its last folder.
     workspace: str = ""
@@ -41,9 +55,6 @@ class Filter(NamedTuple):
     probes: bool = False
 
 
-_ALLOWED = Filter(decision="allow")
-
-
 def check_filter(wanted: Filter) -> None:
     for name, value in wanted._asdict().items():
         if isinstance(value, str) and (len(value) > MAX_VALUE_LENGTH or re.search("[\0\ud800-\udfff]", value)):
@@ -54,58 +65,35 @@ def check_filter(wanted: Filter) -> None:
         raise UsageError("The time window ends before it starts.", "Make `since` earlier than `until`.")
 
 
-def query_for(db: Database, wanted: Filter) -> Document:
+def conditions_of(wanted: Filter) -> list[Condition]:
+    """What each filter means. Raises UsageError for a filter that is not valid."""
     check_filter(wanted)
-    query: Document = dict(_equalities(wanted))
-    bounds = (("$gte", wanted.since), ("$lt", wanted.until))
-    if window := {operator: milliseconds(moment) for operator, moment in bounds if moment}:
-        query["at"] = window
+    conditions: list[Condition] = [Equals(field, value) for field, value in _exact_values(wanted).items() if value]
+    if wanted.since:
+        conditions.append(Since(milliseconds(wanted.since)))
+    if wanted.until:
+        conditions.append(Before(milliseconds(wanted.until)))
     if wanted.machine:
-        query["machine"] = {"$in": [machine.id for machine in find_machines(db, wanted.machine)]}
-    if wanted.rule:
-        query["rules"] = wanted.rule
-    if wanted.decision == "monitor":
-        query["rule"] = {"$exists": True}
-    if not (wanted.event or wanted.probes):
-        query["event"] = {"$ne": "probe"}
-    choices: list[list[Document]] = []
+        conditions.append(FromMachine(wanted.machine))
     if wanted.user:
-        choices.append([{field: wanted.user} for field in _user_fields(wanted.user)])
+        # The names of directory accounts can have an @ too.
+        fields = ("user", "email") if "@" in wanted.user else ("user",)
+        conditions.append(AnyOf([Equals(field, wanted.user) for field in fields]))
+    if wanted.decision == "monitor":
+        conditions.append(Exists("rule"))
+    if wanted.rule:
+        conditions.append(HasItem("rules", wanted.rule))
     if wanted.text:
-        choices.append([{field: {"$regex": re.escape(wanted.text), "$options": "i"}} for field in SEARCHED_FIELDS])
-    return {**query, "$and": [{"$or": choice} for choice in choices]} if choices else query
+        conditions.append(AnyOf([HasText(field, wanted.text) for field in SEARCHED_FIELDS]))
+    if not (wanted.event or wanted.probes):
+        conditions.append(Differs("event", "probe"))
+    return conditions
 
 
-def hint_for(wanted: Filter) -> Document:
-    """Options for `query_for`'s query. Left to itself, the server would race other indexes against that of time."""
-    has_own_index = wanted._replace(since=None, until=None, text="", probes=False) not in (Filter(), _ALLOWED)
-    return {} if has_own_index else {"hint": "time"}
-
-
-def matches(wanted: Filter, entry: Entry) -> bool:
-    record = entry.document
-    name = wanted.machine.lower()
-    texts = (record.get(field, "") for field in SEARCHED_FIELDS)
-    return (
-        all(record.get(field) == value for field, value in _equalities(wanted).items())
-        and (not wanted.since or record["time"] >= milliseconds(wanted.since))
-        and (not wanted.until or record["time"] < milliseconds(wanted.until))
-        and (
-            name in ("", entry.name.lower(), record["host"].lower())
-            or (len(name) >= 8 and record["machine"].startswith(name))
-        )
-        and (not wanted.rule or wanted.rule in record.get("rules", ()))
-        and (wanted.decision != "monitor" or "rule" in record)
-        and bool(wanted.event or wanted.probes or record["event"] != "probe")
-        and (not wanted.user or any(record.get(field) == wanted.user for field in _user_fields(wanted.user)))
-        and (not wanted.text or any(wanted.text.lower() in text.lower() for text in texts))
-    )
-
-
-def _equalities(wanted: Filter) -> dict[str, str]:
+def _exact_values(wanted: Filter) -> dict[str, str]:
     project = project_of(wanted.workspace)
     workspace = wanted.workspace.rstrip("/\\")
-    fields = {
+    return {
         "event": wanted.event,
         "tool": wanted.tool,
         "conversation": wanted.conversation,
@@ -113,9 +101,33 @@ def _equalities(wanted: Filter) -> dict[str, str]:
         "project": project,
         "workspace": "" if workspace == project else workspace,
     }
-    return {field: value for field, value in fields.items() if value}
 
 
-def _user_fields(user: str) -> tuple[str, ...]:
-    # The names of directory accounts can have an @ too.
-    return ("user", "email") if "@" in user else ("user",)
+def matches(conditions: Conditions, entry: Entry) -> bool:
+    """Whether the logger would select this record."""
+    return all(_meets(condition, entry) for condition in conditions)
+
+
+def _meets(condition: Condition, entry: Entry) -> bool:
+    record, document = entry.record, entry.document
+    # A record in the spool has no sort time yet.
+    at = record.at or record.time
+    match condition:
+        case Equals(field, value):
+            return document.get(field) == value
+        case Differs(field, value):
+            return document.get(field) != value
+        case Exists(field):
+            return field in document
+        case HasItem(field, item):
+            return item in document.get(field, ())
+        case HasText(field, text):
+            return re.search(re.escape(text), document.get(field, ""), re.IGNORECASE) is not None
+        case Since(time_ms):
+            return at >= time_ms
+        case Before(time_ms):
+            return at < time_ms
+        case FromMachine(name):
+            return bool(machines_named([Machine(record.machine, "", label=entry.name, host=record.host)], name))
+        case AnyOf(choices):
+            return any(_meets(choice, entry) for choice in choices)

@@ -9,8 +9,9 @@ from fleet.machine.installed import read_installed
 from fleet.machine.layout import Layout, layout_for
 from fleet.machine.spool.reader import local_records
 from fleet.store.reading import BATCH_SIZE
-from fleet.trail.filters import Filter, check_filter, matches
-from fleet.trail.trust import Entry, Judge, Key
+from fleet.store.records.keys import Key
+from fleet.trail.filters import Filter, conditions_of, matches
+from fleet.trail.trust import Entry, Verifier
 
 
 def local_install() -> Layout:
@@ -25,24 +26,25 @@ def local_install() -> Layout:
 
 
 def local_matches(layout: Layout, wanted: Filter, seen: set[str] | None = None) -> Iterator[Entry]:
-    """Oldest first, and still unchecked: pass those that will be shown through `checked`.
+    """The matching records, oldest first. Their signatures are left to `with_signatures_checked`.
 
     Records whose ids are in `seen` are left out, and it gains the ids of the others.
     """
-    check_filter(wanted)
-    judge, records = _judge(layout, verify=False), local_records(layout)
+    conditions = conditions_of(wanted)
+    verifier, records = _verifier(layout, verify=False), local_records(layout)
     if seen is not None:
         records = _unseen(records, seen)
     installed = read_installed(layout)
     # A record that awaits the signing key has no envelope yet.
     envelope = {"v": 0, "seq": 0, "machine": installed.machine, "epoch": "", "host": installed.label}
     while batch := [{**envelope, **record} for record in islice(records, BATCH_SIZE)]:
-        yield from (entry for entry in judge.entries(batch) if matches(wanted, entry))
+        yield from (entry for entry in verifier.entries(batch) if matches(conditions, entry))
 
 
-def checked(layout: Layout, entries: list[Entry]) -> list[Entry]:
-    judged = _judge(layout, verify=True).entries([entry.document for entry in entries])
-    return [after if before.record.sig else before for before, after in zip(entries, judged, strict=True)]
+def with_signatures_checked(layout: Layout, entries: list[Entry]) -> list[Entry]:
+    verified = _verifier(layout, verify=True).entries([entry.document for entry in entries])
+    # A record that awaits the signing key stays unchecked.
+    return [after if before.record.sig else before for before, after in zip(entries, verified, strict=True)]
 
 
 def _unseen(records: Iterator[Document], seen: set[str]) -> Iterator[Document]:
@@ -52,7 +54,7 @@ def _unseen(records: Iterator[Document], seen: set[str]) -> Iterator[Document]:
             yield record
 
 
-def _judge(layout: Layout, *, verify: bool) -> Judge:
+def _verifier(layout: Layout, *, verify: bool) -> Verifier:
     installed = read_installed(layout)
     key = Key(installed.public_key, installed.label or "this machine")
-    return Judge(None, {installed.machine: key}, verify=verify)
+    return Verifier(None, {installed.machine: key}, verify=verify)

@@ -7,18 +7,13 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from fleet.errors import UsageError
-from fleet.store.client.collections import EVENTS
-from fleet.store.client.connection import Database, driver_errors
-from fleet.store.reading import BATCH_SIZE, read_ahead, read_batches
-from fleet.store.schema import TIME_ORDER
-from fleet.trail.filters import Filter, hint_for, query_for
-from fleet.trail.trust import PASSING, Entry, Judge
+from fleet.store.client.connection import Database
+from fleet.store.records.search import SortKey, read_by_id, read_oldest_first, read_page
+from fleet.trail.filters import Filter, conditions_of
+from fleet.trail.trust import PASSING, Entry, Verifier
 
-NEWEST_FIRST = [(field, -1) for field, _ in TIME_ORDER]
 # No index finds text inside a field, so a page of a text search looks at this much unless it is told where to start.
 TEXT_WINDOW = timedelta(days=7)
-# The logger gives up on a page after this long.
-PATIENCE_MS = 120_000
 _CURSOR = re.compile(r"(-?[0-9]{1,18})\.(-?[0-9]{1,18})\.(.+)")
 
 
@@ -31,11 +26,11 @@ class Page(NamedTuple):
     since: datetime | None
 
 
-@driver_errors()
 def find_events(db: Database, wanted: Filter, limit: int = 50, before: str = "", *, verify: bool = True) -> Page:
-    """Records that fail a check do not count toward `limit`, so junk pushes nothing off the page.
+    """A page of the newest matches.
 
-    Up to `limit` of them come along, marked. `fleet audit` finds them all.
+    Records that fail a check do not count toward `limit`, so forgeries push nothing off the page. Up to `limit` of
+    them come along, marked. `fleet audit` finds them all.
     """
     if wanted.text and not (wanted.since or wanted.conversation):
         wanted = wanted._replace(since=(wanted.until or datetime.now(UTC)) - TEXT_WINDOW)
@@ -56,46 +51,30 @@ def find_events(db: Database, wanted: Filter, limit: int = 50, before: str = "",
 
 def stream_events(db: Database, wanted: Filter, *, newest: int = 0, verify: bool = True) -> Iterator[list[Entry]]:
     """Every match, or the `newest` so many, oldest first, in batches and in constant memory."""
-    with driver_errors():
-        query, judge = query_for(db, wanted), Judge(db, verify=verify)
-        if newest and (first := db[EVENTS].find_one(query, ["at", "seq"], sort=NEWEST_FIRST, skip=newest - 1)):
-            earlier = {"at": first.get("at"), "seq": {"$lt": first.get("seq")}}
-            query = {"$and": [query, {"at": {"$gte": first.get("at")}, "$nor": [earlier]}]}
-        # Only the check needs these, and they are slow to decode.
-        unused = None if verify else {"arrived": False, "at": False}
-        for batch in read_ahead(
-            read_batches(db[EVENTS], query, sort=TIME_ORDER, projection=unused, **hint_for(wanted))
-        ):
-            yield judge.entries(batch)
+    verifier = Verifier(db, verify=verify)
+    return map(verifier.entries, read_oldest_first(db, conditions_of(wanted), newest, stamps=verify))
 
 
-@driver_errors()
 def sound_ids(db: Database, record_ids: Collection[str]) -> set[str]:
     """Those of these records that have arrived, signed by a confirmed machine."""
-    judge = Judge(db)
-    batches = read_batches(db[EVENTS], {"_id": {"$in": [*record_ids]}})
-    return {entry.record.id for batch in batches for entry in judge.entries(batch) if entry.trust == "sound"}
+    batches = map(Verifier(db).entries, read_by_id(db, record_ids))
+    return {entry.record.id for entries in batches for entry in entries if entry.trust == "sound"}
 
 
-def _newest_first(
-    db: Database, wanted: Filter, before: str, batch_size: int, verify: bool
-) -> Generator[Entry, None, None]:
-    query, shown, last_id = query_for(db, wanted), None, ""
+def _newest_first(db: Database, wanted: Filter, before: str, size: int, verify: bool) -> Generator[Entry, None, None]:
+    conditions, start, last_id = conditions_of(wanted), None, ""
     if before:
         if not (cursor := _CURSOR.fullmatch(before)):
             raise UsageError("That is not a place in a list of records.", "Start again from the first page.")
-        shown, last_id = (int(cursor[1]), int(cursor[2])), cursor[3]
-        later = {"at": shown[0], "seq": {"$gt": shown[1]}}
-        query = {"$and": [query, {"at": {"$lte": shown[0]}, "$nor": [later]}]}
-    judge = Judge(db, verify=verify)
-    options = {"batch_size": min(batch_size, BATCH_SIZE), "max_time_ms": PATIENCE_MS, **hint_for(wanted)}
-    for batch in read_batches(db[EVENTS], query, sort=NEWEST_FIRST, **options):
-        for entry in judge.entries(batch):
+        start, last_id = SortKey(int(cursor[1]), int(cursor[2])), cursor[3]
+    verifier = Verifier(db, verify=verify)
+    for batch in read_page(db, conditions, size, start):
+        for entry in verifier.entries(batch):
             # Records of several machines can tie. Those up to the cursor's own were on the page before.
-            if (entry.record.at, entry.record.seq) != shown:
+            if (entry.record.at, entry.record.seq) != start:
                 yield entry
             elif entry.record.id == last_id:
-                shown = None
+                start = None
 
 
 def _cursor_at(entry: Entry) -> str:

@@ -1,37 +1,17 @@
-"""From a conversation's records to its steps. Cursor sends up to four events for one action."""
+"""From a conversation's records to its steps. An agent can send several events for one action."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
+from fleet.agents.registry import agent_of, meaning_of
+from fleet.formats.action import TOOL_KINDS, EventMeaning
 from fleet.formats.record import Record, moment_of
 from fleet.trail.trust import PASSING, Entry, Trust
 
-_BEFORE = frozenset({"preToolUse", "beforeShellExecution", "beforeMCPExecution", "beforeReadFile", "subagentStart"})
-_RESULTS = frozenset({"postToolUse", "postToolUseFailure"})
-_AFTER = _RESULTS | {"afterShellExecution", "afterMCPExecution", "afterFileEdit", "subagentStop"}
-_KIND_OF_EVENT = {
-    "beforeSubmitPrompt": "prompt",
-    "afterAgentResponse": "response",
-    "afterAgentThought": "thought",
-    "subagentStart": "subagent",
-    "subagentStop": "subagent",
-    "preCompact": "compaction",
-    "sessionStart": "start",
-    "sessionEnd": "end",
-    "stop": "stop",
-}
-_KIND_OF_TOOL = {
-    "Shell": "command",
-    "WriteShellStdin": "command",
-    "Read": "read",
-    "TabRead": "read",
-    "Write": "edit",
-    "TabWrite": "edit",
-    "Delete": "delete",
-    "Task": "subagent",
-}
+# The kinds of action that a timeline has another word for.
+_STEP_KINDS = {"write": "edit", "mcp": "tool", "fetch": "tool"}
 _STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
 # How many actions of one tool can be under way at once.
 _OPEN_ACTIONS = 64
@@ -39,9 +19,11 @@ _OPEN_ACTIONS = 64
 
 @dataclass
 class Step:
-    """One action, prompt or turn of a conversation, with every record that Cursor sent for it."""
+    """One action, prompt or turn of a conversation, with every record that the agent sent for it."""
 
     entries: list[Entry]
+    # What each entry reports. Only a call of a tool has these.
+    meanings: tuple[EventMeaning, ...] = ()
 
     @property
     def time(self) -> datetime:
@@ -50,7 +32,7 @@ class Step:
     @property
     def kind(self) -> str:
         """prompt, command, read, edit, delete, tool, subagent, response, thought, compaction, start, stop or end."""
-        return kind_of(self.entries[0].record)
+        return step_kind(self.entries[0].record)
 
     @property
     def trust(self) -> Trust:
@@ -83,50 +65,66 @@ class Step:
         return str(self.field(name) or "")
 
 
-def kind_of(record: Record) -> str:
-    if record.tool and record.event not in _KIND_OF_EVENT:
-        return _KIND_OF_TOOL.get(record.tool, "tool")
-    return _KIND_OF_EVENT.get(record.event, record.event)
+def step_kind(record: Record) -> str:
+    """As `Step.kind`. For an event that is no part of a conversation, such as one of fleet's own, it is its name."""
+    meaning = meaning_of(record)
+    kind = record.kind or meaning.kind
+    if kind == "session" and meaning.phase != "none":
+        return meaning.phase
+    if kind in ("session", "other"):
+        return "tool" if record.tool and agent_of(record) else record.event
+    # A read with arguments beyond its file is a search, which says little without its tool and those arguments.
+    if kind == "read" and (record.input or "input" in record.sizes):
+        return "tool"
+    return _STEP_KINDS.get(kind, kind)
 
 
 def subject_of(record: Record) -> str:
     """What a record is about, in one piece of untrusted text."""
-    if kind_of(record) == "tool":
+    if step_kind(record) == "tool":
         return f"{record.tool} {record.input or record.path}".rstrip()
-    said = record.command or record.text or record.path or record.input
-    return ": ".join(filter(None, (record.subagent_type, said)))
+    content = record.command or record.text or record.path or record.input
+    return ": ".join(filter(None, (record.subagent_type, content)))
+
+
+def is_result(record: Record) -> bool:
+    """Whether the record reports what a call of a tool returned."""
+    meaning = meaning_of(record)
+    return meaning.phase in ("after", "failed") and (meaning.generic or meaning.kind in ("command", "mcp"))
 
 
 def steps_of(entries: Iterable[Entry]) -> list[Step]:
-    """`entries` are oldest first. A record that failed a check is a step of its own, and changes no other."""
+    """Group entries, oldest first, by action. A record that failed a check is a step of its own."""
     steps: list[Step] = []
-    under_way: dict[tuple[str, ...], deque[Step]] = defaultdict(lambda: deque(maxlen=_OPEN_ACTIONS))
+    open_calls: dict[tuple[str, ...], deque[Step]] = defaultdict(lambda: deque(maxlen=_OPEN_ACTIONS))
     for entry in entries:
-        record = entry.record
-        if entry.trust not in PASSING or (record.event not in _BEFORE and record.event not in _AFTER):
+        record, meaning = entry.record, meaning_of(entry.record)
+        if entry.trust not in PASSING or meaning.kind not in TOOL_KINDS or meaning.phase == "none":
             steps.append(Step([entry]))
             continue
-        tool = "Task" if kind_of(record) == "subagent" else record.tool
-        actions = under_way[record.machine, record.user, tool]
-        if step := _action_of(record, actions):
+        # The events of one edit, or of one subagent, need not name the same tool.
+        tool = "" if meaning.kind in ("write", "subagent") else record.tool
+        calls = open_calls[record.machine, record.user, meaning.kind, tool]
+        if step := _call_of(record, meaning, calls):
             step.entries.append(entry)
+            step.meanings += (meaning,)
         else:
-            steps.append(Step([entry]))
-            actions.append(steps[-1])
+            steps.append(Step([entry], (meaning,)))
+            calls.append(steps[-1])
     return steps
 
 
-def _action_of(record: Record, actions: deque[Step]) -> Step | None:
-    """Only the generic events carry the call's id, so the others are paired by what they name, newest first."""
+def _call_of(record: Record, meaning: EventMeaning, calls: deque[Step]) -> Step | None:
+    """The call that a record belongs to: by its id where it has one, and else by what it names, newest first."""
     if record.tool_use_id:
-        for step in reversed(actions):
-            if step.field("tool_use_id") == record.tool_use_id and _has_room(step, record.event):
+        for step in reversed(calls):
+            if step.field("tool_use_id") == record.tool_use_id and _can_follow(step, meaning):
                 return step
-    if record.event == "preToolUse":
+    if meaning.generic and meaning.phase == "before":
         return None
     fallback = None
-    for step in reversed(actions):
-        if _has_room(step, record.event) and _agrees(step, record):
+    for step in reversed(calls):
+        if _can_follow(step, meaning) and _agrees(step, record):
             if step.text("input") == record.input:
                 return step
             # Two events can spell a tool's arguments differently.
@@ -134,12 +132,15 @@ def _action_of(record: Record, actions: deque[Step]) -> Step | None:
     return fallback
 
 
-def _has_room(step: Step, event: str) -> bool:
-    events = {entry.record.event for entry in step.entries}
-    if event in events or (event in _RESULTS and events & _RESULTS) or (event in _BEFORE and events & _AFTER):
-        return False
-    # A denied action never ran, but Cursor can report the denial as a failure.
-    return step.decision != "deny" or event == "postToolUseFailure"
+def _can_follow(step: Step, meaning: EventMeaning) -> bool:
+    """A call has at most one generic and one specific event before it, and then the same after it."""
+    is_before = meaning.phase == "before"
+    for earlier in step.meanings:
+        was_before = earlier.phase == "before"
+        if (was_before, earlier.generic) == (is_before, meaning.generic) or (is_before and not was_before):
+            return False
+    # A denied action never ran, but the agent can report the denial as a failure.
+    return step.decision != "deny" or meaning.phase == "failed"
 
 
 def _agrees(step: Step, record: Record) -> bool:

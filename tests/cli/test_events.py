@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 
 from fleet.cli.trail_options import parse_moment
 from fleet.errors import UsageError
+from fleet.formats.record import milliseconds, signature_holds
 from fleet.store.client.ingest import deliver
+from fleet.store.records.decoding import StoredRecord
 from fleet.trail.export.csv import CSV_COLUMNS, csv_header, csv_rows
-from fleet.trail.trust import StoredRecord
 from tests.support.junk import insert_junk
 from tests.support.programs import run_fleet_here
 from tests.support.trail import TrailMachine, sound_entry
@@ -96,6 +97,36 @@ def test_csv_is_quoted_throughout_and_ends_its_lines_with_crlf():
     row = csv_rows([sound_entry({"command": '=a"b\r\n', "exit_code": -1, "rules": ["r"]})])
     assert row.startswith(b'"1970-01-01T00:00:00Z","sound","","u",') and row.endswith(b'"\r\n')
     assert b""","'=a""b\\u000d\n",""" in row and b',"-1","","","[""r""]",' in row
+
+
+def test_every_export_shows_agent_and_kind_for_old_and_new_records(logger_project, laptop):
+    laptop.log("preToolUse", tool="StrReplace")
+    laptop.log("preToolUse", tool="StrReplace", agent="cursor", kind="write")
+    laptop.log("tamper")
+    lines, table, otlp = (
+        run_fleet_here("events", "--format", style, **logger_project) for style in ("jsonl", "csv", "otlp")
+    )
+    expected = [["cursor", "write"], ["cursor", "write"], ["", ""]]
+    assert [[record.get("agent", ""), record.get("kind", "")] for record in records_in(lines)] == expected
+    assert {record["trust"] for record in records_in(lines)} == {"sound"}
+    assert [row[-2:] for row in csv.reader(io.StringIO(table.stdout))] == [["agent", "kind"], *expected]
+    logs = json.loads(otlp.stdout)["resourceLogs"][0]["scopeLogs"][0]["logRecords"]
+    attributes = [{each["key"]: each["value"].get("stringValue") for each in log["attributes"]} for log in logs]
+    assert [[each.get("fleet.agent", ""), each.get("fleet.kind", "")] for each in attributes] == expected
+    assert [log["eventName"] for log in logs] == ["cursor.preToolUse", "cursor.preToolUse", "cursor.tamper"]
+
+
+def test_an_exported_record_can_be_checked_as_the_docs_say(logger_project, laptop):
+    laptop.log(command="é")
+    laptop.log(command="é", agent="cursor", kind="command")
+
+    def is_signed(exported, *added):
+        stored = {name: value for name, value in exported.items() if name not in ("trust", "name", *added)}
+        stored["time"] = milliseconds(datetime.fromisoformat(exported["time"]))
+        return signature_holds("record", stored, laptop.signer.public_key)
+
+    old, new = records_in(run_fleet_here("events", "--json", **logger_project))
+    assert (is_signed(new), is_signed(old), is_signed(old, "agent", "kind")) == (True, False, True)
 
 
 def test_csv_has_a_column_for_every_field():

@@ -15,7 +15,7 @@ from fleet.store.client.rights import check_insert_only
 from fleet.store.login import open_as
 from fleet.store.setup import set_up
 from fleet.trail.arrivals import position_at, read_arrivals
-from fleet.trail.audit import audit_trail
+from fleet.trail.audit.run import audit_trail
 from fleet.trail.erase import erase_user
 from fleet.trail.filters import Filter
 from fleet.trail.search import find_events

@@ -18,8 +18,9 @@ from fleet.store import registry
 from fleet.store.client import ingest
 from fleet.store.client.collections import CHECKINS, EVENTS, REGISTRATIONS
 from fleet.store.login import open_as
+from fleet.store.records.decoding import StoredRecord
 from fleet.store.setup import set_up
-from fleet.trail.trust import Entry, StoredRecord
+from fleet.trail.trust import Entry
 
 RETENTION_DAYS = 90
 

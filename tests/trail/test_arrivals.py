@@ -7,6 +7,7 @@ from filelock import FileLock
 from fleet.errors import FleetError, UsageError
 from fleet.store.client.ingest import deliver
 from fleet.trail import arrivals
+from fleet.trail.export import position
 from fleet.trail.filters import Filter
 from tests.support.trail import TrailMachine, now_ms
 
@@ -20,7 +21,7 @@ def laptop(logger_db):
 def export(logger_db, tmp_path):
     def run(**chosen):
         entries = []
-        arrivals.resume_arrivals(logger_db, Filter(**chosen), tmp_path / "position", entries.extend)
+        position.resume_arrivals(logger_db, Filter(**chosen), tmp_path / "position", entries.extend)
         return [entry.record.seq for entry in entries]
 
     return run
@@ -47,7 +48,7 @@ def test_an_export_that_fails_halfway_resumes_without_a_gap(logger_db, laptop, e
     for age in range(9, 0, -1):
         laptop.log(ago=timedelta(hours=age))
     monkeypatch.setattr("fleet.store.reading.BATCH_SIZE", 3)
-    monkeypatch.setattr(arrivals, "_SAVE_EVERY_S", -1)
+    monkeypatch.setattr(position, "_SAVE_EVERY_S", -1)
     taken = []
 
     def take_two_batches(entries):
@@ -56,7 +57,7 @@ def test_an_export_that_fails_halfway_resumes_without_a_gap(logger_db, laptop, e
         taken.extend(entries)
 
     with pytest.raises(FleetError, match="away"):
-        arrivals.resume_arrivals(logger_db, Filter(), tmp_path / "position", take_two_batches)
+        position.resume_arrivals(logger_db, Filter(), tmp_path / "position", take_two_batches)
     assert export() == [6, 7, 8, 9]
 
 

@@ -7,7 +7,7 @@ from fleet.formats.record import seal_fields, unseal
 from fleet.store import registry
 from fleet.store.client.ingest import deliver
 from fleet.store.setup import set_up
-from fleet.trail.audit import audit_trail
+from fleet.trail.audit.run import audit_trail
 from fleet.trail.erase import erase_user
 from fleet.trail.filters import Filter
 from fleet.trail.search import find_events

@@ -11,7 +11,7 @@ from fleet.formats.record import seal_fields, unseal
 from fleet.store.client.ingest import deliver
 from fleet.trail.export.jsonl import json_lines
 from fleet.trail.export.otlp import otlp_requests
-from fleet.trail.filters import Filter, matches
+from fleet.trail.filters import Filter, conditions_of, matches
 from fleet.trail.search import find_events, sound_ids, stream_events
 from fleet.trail.sessions import active_sessions, list_sessions, read_timeline
 from fleet.trail.stats import gather_stats
@@ -73,7 +73,7 @@ def test_the_logger_and_the_local_trail_agree_on_every_filter(trail):
     for chosen, expected in FILTERS:
         wanted = Filter(**chosen)
         at_logger = sorted(entry.record.status for entry in everything(trail, wanted))
-        local = sorted(entry.record.status for entry in entries if matches(wanted, entry))
+        local = sorted(entry.record.status for entry in entries if matches(conditions_of(wanted), entry))
         assert at_logger == local == sorted(expected.split()), chosen
 
 

@@ -40,6 +40,9 @@ BEFORE, AFTER, PRE, POST = "beforeShellExecution", "afterShellExecution", "preTo
         ([shell(BEFORE, generation="1"), shell(POST, generation="2")], [[0], [1]]),
         ([shell(BEFORE), shell(POST, machine="other")], [[0], [1]]),
         ([write(PRE, "src/a.py"), write(PRE, "/w/aa.py"), write("afterFileEdit", "/w/src/a.py")], [[0, 2], [1]]),
+        ([write(PRE, "a.py", tool="StrReplace"), write("afterFileEdit", "/w/a.py")], [[0, 1]]),
+        ([write("afterFileEdit", "a.py"), write("afterTabFileEdit", "a.py", tool="TabWrite")], [[0], [1]]),
+        ([{"event": "beforeSubmitPrompt"}, {"event": "afterAgentResponse"}], [[0], [1]]),
         ([write(PRE, "a.py"), write("afterFileEdit", "/w/aa.py")], [[0], [1]]),
         (
             [mcp("beforeMCPExecution", "1"), mcp("beforeMCPExecution", "2"), mcp(POST, "1"), mcp(POST, " 2")],
@@ -59,6 +62,31 @@ BEFORE, AFTER, PRE, POST = "beforeShellExecution", "afterShellExecution", "preTo
 def test_one_action_is_one_step(records, expected):
     entries = [sound_entry({"seq": n, **fields}) for n, fields in enumerate(records)]
     assert [[entry.record.seq for entry in step.entries] for step in steps_of(entries)] == expected
+
+
+@pytest.mark.parametrize(
+    ("fields", "kind", "subject"),
+    [
+        (shell(BEFORE), "command", "ls"),
+        (write(PRE, "a.py"), "edit", "a.py"),
+        (write(PRE, "a.py", tool="StrReplace"), "edit", "a.py"),
+        (write(PRE, "a.py", tool="Delete"), "delete", "a.py"),
+        ({"event": "beforeReadFile", "tool": "Read", "path": "a.py"}, "read", "a.py"),
+        ({"event": PRE, "tool": "Grep", "path": "src", "input": "{}"}, "tool", "Grep {}"),
+        ({"event": PRE, "tool": "WebFetch", "input": "{}"}, "tool", "WebFetch {}"),
+        ({"event": PRE, "tool": "NewTool"}, "tool", "NewTool"),
+        (mcp("beforeMCPExecution", "1"), "tool", "MCP:find 1"),
+        ({"event": "afterAgentThought", "text": "Hm"}, "thought", "Hm"),
+        ({"event": "preCompact"}, "compaction", ""),
+        ({"event": "sessionStart"}, "start", ""),
+        ({"event": "workspaceOpen"}, "workspaceOpen", ""),
+        (shell("probe"), "probe", "ls"),
+        ({"event": "Run", "agent": "unknown", "kind": "command", "command": "ls"}, "command", "ls"),
+    ],
+)
+def test_a_step_has_a_kind_and_a_subject(fields, kind, subject):
+    (step,) = steps_of([sound_entry(fields)])
+    assert (step.kind, step.subject) == (kind, subject)
 
 
 @pytest.fixture
@@ -129,6 +157,14 @@ def test_stats_count_actions_and_tokens_once(logger_db, laptop):
     ]
     assert sum(row.records for row in stats.by_time) == 11
     assert len(gather_stats(logger_db, Filter(), top=1).by_user) == 1
+
+
+def test_stats_count_records_with_and_without_an_agent_alike(logger_db):
+    laptop = TrailMachine(logger_db)
+    for named in ({}, {"agent": "cursor", "kind": "command"}, {"agent": "cursor", "kind": "read"}, {"agent": "other"}):
+        laptop.log(BEFORE, **named)
+    total = gather_stats(logger_db, Filter()).total
+    assert (total.records, total.commands) == (4, 2)
 
 
 def test_days_follow_local_midnight_across_a_change_of_clocks(logger_db, monkeypatch):

@@ -11,10 +11,11 @@ from fleet.cli.trail_output import local_time, shortened
 from fleet.config.load import load_config
 from fleet.formats.codec import to_document
 from fleet.terminal.output import JsonOption, print_json, print_table, say
-from fleet.trail.audit import Audit, Kind, audit_trail
+from fleet.trail.audit.findings import Audit, FindingKind
+from fleet.trail.audit.run import audit_trail
 from fleet.wording import counted, plain
 
-_MEANING: dict[Kind, str] = {
+_MEANING: dict[FindingKind, str] = {
     "forged": "Somebody who can insert wrote these, and not the machine. Run `fleet logger rotate`.",
     "altered": "These changed after the machine signed them. Find out who can write to the database.",
     "missing": "The machine numbered these, and the logger lacks them. They were deleted, here or in its spool.",

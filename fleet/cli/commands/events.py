@@ -19,7 +19,8 @@ from fleet.errors import FleetError, UsageError
 from fleet.store.client.connection import Database, LoginRefused, logger_time
 from fleet.store.reading import BATCH_SIZE
 from fleet.terminal.output import say
-from fleet.trail.arrivals import follow_arrivals, position_at, resume_arrivals
+from fleet.trail.arrivals import follow_arrivals, position_at
+from fleet.trail.export.position import resume_arrivals
 from fleet.trail.filters import Filter, check_filter
 from fleet.trail.search import find_events, stream_events
 from fleet.trail.trust import PASSING, Entry
@@ -178,7 +179,7 @@ def _wait_out(error: FleetError) -> None:
 
 def _read_local(wanted: Filter, limit: int, output: _Output, *, follow: bool, verify: bool) -> None:
     from fleet.machine.installed import read_release
-    from fleet.trail.local import checked, local_install, local_matches
+    from fleet.trail.local import local_install, local_matches, with_signatures_checked
 
     layout = local_install()
     if read_release(layout).logger:
@@ -186,7 +187,7 @@ def _read_local(wanted: Filter, limit: int, output: _Output, *, follow: bool, ve
 
     def show(entries: Iterator[Entry]) -> None:
         while batch := list(islice(entries, BATCH_SIZE)):
-            output(checked(layout, batch) if verify else batch)
+            output(with_signatures_checked(layout, batch) if verify else batch)
 
     seen: set[str] = set()
     found = local_matches(layout, wanted, seen if follow else None)

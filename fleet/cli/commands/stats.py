@@ -10,9 +10,10 @@ from fleet.cli.connect import logger_of
 from fleet.cli.options import ConfigOption
 from fleet.cli.trail_output import local_time, shortened
 from fleet.config.load import load_config
+from fleet.store.records.counts import Activity
 from fleet.terminal.output import JsonOption, print_json, print_table, say
 from fleet.trail.filters import Filter
-from fleet.trail.stats import Activity, Period, Stats, gather_stats
+from fleet.trail.stats import Period, Stats, gather_stats
 from fleet.wording import counted
 
 CHECKED_RECORDS = 50_000

@@ -7,16 +7,17 @@ from typing import NamedTuple
 from starlette.requests import Request
 from starlette.responses import Response
 
-from fleet.agents.cursor.events import EVENTS
+from fleet.agents.registry import ADAPTERS
 from fleet.errors import UsageError
 from fleet.server.dashboard.asking import filter_of, paged
 from fleet.server.dashboard.charts import column_chart
 from fleet.server.dashboard.rendering import page
 from fleet.server.dashboard.source import Source
+from fleet.store.records.counts import Activity
 from fleet.trail.filters import DECISIONS
 from fleet.trail.search import find_events
 from fleet.trail.sessions import ACTIVE_WINDOW, active_sessions, list_sessions, read_timeline
-from fleet.trail.stats import Activity, Period, gather_stats
+from fleet.trail.stats import Period, gather_stats
 
 MACHINES_ON_A_PAGE = 50
 AGENTS_ON_THE_BOARD = 48
@@ -24,6 +25,7 @@ EVENTS_ON_A_PAGE = 50
 SESSIONS_ON_A_PAGE = 30
 STEPS_ON_A_PAGE = 200
 RANKED = 8
+EVENT_NAMES = list(dict.fromkeys(event for adapter in ADAPTERS.values() for event in adapter.events))
 
 
 class Window(NamedTuple):
@@ -66,7 +68,7 @@ def live(request: Request) -> Response:
 def events(request: Request) -> Response:
     wanted = filter_of(request)
     found = find_events(_source(request).db, wanted, EVENTS_ON_A_PAGE, request.query_params.get("before", ""))
-    return page(request, "events.html", wanted=wanted, found=found, event_names=EVENTS, decisions=DECISIONS)
+    return page(request, "events.html", wanted=wanted, found=found, event_names=EVENT_NAMES, decisions=DECISIONS)
 
 
 def sessions(request: Request) -> Response:

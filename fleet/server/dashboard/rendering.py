@@ -12,7 +12,7 @@ from starlette.responses import HTMLResponse
 from fleet.formats.record import moment_of
 from fleet.resources import TEMPLATES
 from fleet.server.dashboard import charts
-from fleet.trail.timeline import kind_of, subject_of
+from fleet.trail.timeline import is_result, step_kind, subject_of
 from fleet.trail.trust import PASSING
 from fleet.wording import ago, counted, plain, span
 
@@ -76,7 +76,8 @@ _ENVIRONMENT.filters.update(
     ago=lambda moment: ago((datetime.now(UTC) - moment).total_seconds()),
     compact=charts.compact,
     counted=counted,
-    kind=kind_of,
+    is_result=is_result,
+    kind=step_kind,
     local=lambda moment, spelling="%b %d, %H:%M:%S": moment.astimezone().strftime(spelling),
     moment=moment_of,
     number="{:,}".format,

@@ -15,7 +15,7 @@ _OPTIONS = orjson.OPT_UTC_Z | orjson.OPT_APPEND_NEWLINE
 
 def exported_fields(entry: Entry) -> Document:
     """The record with its time as a date, and with the fields that a reader adds."""
-    fields = entry.document.copy()
+    fields = entry.shown_fields()
     fields["time"], fields["trust"], fields["name"] = moment_of(entry.record.time), entry.trust, entry.name
     fields.pop("arrived", None)
     fields.pop("at", None)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import orjson
 
 from fleet import __version__
+from fleet.agents.registry import DEFAULT_AGENT
 from fleet.formats.codec import Document
 from fleet.formats.record import milliseconds
 from fleet.trail.export.escaping import escape_json
@@ -58,12 +59,13 @@ def _log_record(entry: Entry) -> Document:
     record, severity = entry.record, _severity(entry)
     attributes = {
         _CONVENTIONAL.get(name) or f"fleet.{name}": value
-        for name, value in entry.document.items()
+        for name, value in entry.shown_fields().items()
         if name not in _NOT_ATTRIBUTES
     }
     return {
         "attributes": _key_values({**attributes, "fleet.trust": entry.trust, "host.name": entry.name}),
-        "eventName": f"cursor.{record.event}",
+        # fleet's own events have no agent, and SIEMs know them under the default one's name.
+        "eventName": f"{record.agent or DEFAULT_AGENT.name}.{record.event}",
         "body": _value(subject_of(record) or record.event),
         "timeUnixNano": _nanoseconds(record.time),
         "observedTimeUnixNano": _nanoseconds(milliseconds(record.received) if record.received else record.time),
