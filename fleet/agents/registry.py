@@ -2,12 +2,14 @@
 
 from fleet.agents.adapter import Adapter
 from fleet.agents.cursor.adapter import CURSOR
-from fleet.formats.action import EventMeaning
+from fleet.formats.action import EventMeaning, Kind
 from fleet.formats.draft import FLEET_EVENTS, Draft
 
 ADAPTERS: dict[str, Adapter] = {adapter.name: adapter for adapter in (CURSOR,)}
 # Whose event it is when nothing names an agent, as in the records of version 0.1.0.
 DEFAULT_AGENT: Adapter = CURSOR
+# Every agent's tools, which tell the rules what a `tool:` condition can match.
+KNOWN_TOOLS: list[tuple[str, Kind]] = [tool for adapter in ADAPTERS.values() for tool in adapter.tools.items()]
 
 
 def agent_of(record: Draft) -> str:

@@ -10,10 +10,11 @@ from typing import get_args
 
 from msgspec import UNSET
 
-from fleet.agents.cursor.events import DEFAULT_EVENTS, EVENTS
+from fleet.agents.cursor.entries import guarded_tools
+from fleet.agents.cursor.events import DEFAULT_EVENTS, EVENTS, events_of
 from fleet.config.hooks import Hook
 from fleet.config.logger import certificates_in
-from fleet.config.rules import Rule, compile_rule, tools_needing_pre_tool_use
+from fleet.config.rules import Rule, compile_rule
 from fleet.config.schema import Config, Group
 from fleet.errors import UsageError
 from fleet.formats.address import LoggerAddress
@@ -65,13 +66,13 @@ def compile_release(config: Config, groups: Iterable[str] = ()) -> Release:
     events = {*DEFAULT_EVENTS, *config.events, *(event for group in chosen for event in group.events)}
     events.update(trigger for webhook in config.webhooks for trigger in webhook.on)
     if policy.capture["thoughts"] != "off":
-        events.add("afterAgentThought")
+        events.update(events_of("thought", "after"))
     hooks, scripts = _hooks([config, *chosen])
     release = Release(
         logger=logger_address(config) if config.logger else None,
         policy=policy,
         events=[event for event in EVENTS if event in events],
-        guarded_tools=sorted(tools_needing_pre_tool_use(policy.rules)),
+        guarded_tools=guarded_tools(policy.rules),
         fail_closed=config.fail_closed,
         hooks=hooks,
         scripts=scripts,

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from fleet.agents.cursor.commands import command_fault
-from fleet.agents.cursor.events import EVENTS
+from fleet.agents.cursor.events import EVENTS, events_of
 from fleet.agents.cursor.schema import matcher_fault
 from fleet.config.section import ExistingFile, Section
 from fleet.formats.install_paths import OS_NAMES, OsName
@@ -33,10 +33,11 @@ _KIND_OF_KEY: dict[str, HookKind] = {
     "env": "session",
     "context": "session",
 }
+_LOOPING_EVENTS = tuple(sorted(name for name, event in EVENTS.items() if event.loops))
 _EVENTS_OF_KIND = {
-    "format": ("afterFileEdit", "afterTabFileEdit"),
-    "check": ("stop", "subagentStop"),
-    "session": ("sessionStart",),
+    "format": events_of("write", "after"),
+    "check": _LOOPING_EVENTS,
+    "session": events_of("session", "start"),
 }
 _KINDS_OF_OPTION = {"model": ("prompt",), "files": ("format",), "only_if": ("format", "check"), "message": ("check",)}
 
@@ -156,8 +157,8 @@ def placement_fault(event: str, hook: Hook) -> str | None:
     kind = hook.kinds[0]
     if event not in _EVENTS_OF_KIND.get(kind, EVENTS):
         return f"This kind of hook does nothing on {event}. Move it under {_EVENTS_OF_KIND[kind][0]}."
-    if "loop_limit" in hook.model_fields_set and not EVENTS[event].loops:
-        return "`loop_limit` applies only under stop and subagentStop. Remove it."
+    if "loop_limit" in hook.model_fields_set and event not in _LOOPING_EVENTS:
+        return f"`loop_limit` applies only under {' and '.join(_LOOPING_EVENTS)}. Remove it."
     return None
 
 

@@ -59,17 +59,20 @@ class Examples(Section):
 
 
 def failures(examples: Examples, compiled_rule: Rule) -> list[str]:
+    from fleet.agents import adapter
+    from fleet.agents.registry import DEFAULT_AGENT, KNOWN_TOOLS
+    from fleet.policy.callers import CALLERS
     from fleet.policy.decide import decide, policy_of
-    from fleet.policy.examples import CALLERS, example_payload
 
-    policy = policy_of([replace(compiled_rule, exempt_users=None)])
+    policy = policy_of([replace(compiled_rule, exempt_users=None)], KNOWN_TOOLS)
     sentences = []
     for should_match, listed in ((True, examples.match), (False, examples.no_match)):
         for example in listed:
-            action = example.model_dump(exclude_none=True)
-            shown = example.command or json.dumps(action, ensure_ascii=False)
+            given = example.model_dump(exclude_none=True)
+            shown = example.command or json.dumps(given, ensure_ascii=False)
             caller = CALLERS["windows" if re.search(r"\b[A-Za-z]:[\\/]", shown) else "linux"]
-            if bool(decide(policy, example_payload(action, f"{caller.home}/project"), caller).hits) != should_match:
+            action = DEFAULT_AGENT.example_action(adapter.Example(**given), f"{caller.home}/project")
+            if bool(decide(policy, action, caller).hits) != should_match:
                 fault = "does not match" if should_match else "should not match"
                 sentences.append(f"{compiled_rule.id} {fault}: {shown}")
     return sentences

@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from fnmatch import fnmatchcase
-from typing import Annotated, Self
+from typing import Annotated, Self, get_args
 
 from pydantic import Field, field_validator, model_validator
 
@@ -18,6 +17,7 @@ from fleet.config.conditions import (
 )
 from fleet.config.rule_examples import Examples, failures
 from fleet.config.section import Section
+from fleet.formats.action import Verb
 from fleet.formats.codec import from_document
 from fleet.formats.policy import Rule as CompiledRule
 from fleet.formats.policy import RuleAction
@@ -120,9 +120,10 @@ def _custom_fault(rule: Rule) -> str | None:
 
 
 def _kinds_of(rule: Rule) -> frozenset[str]:
+    from fleet.agents.registry import KNOWN_TOOLS
     from fleet.policy.decide import policy_of
 
-    return policy_of([compile_rule(rule)]).rules[0].guard.kinds
+    return policy_of([compile_rule(rule)], KNOWN_TOOLS).rules[0].guard.kinds
 
 
 def _action_fault(rule: Rule) -> str | None:
@@ -132,8 +133,8 @@ def _action_fault(rule: Rule) -> str | None:
         subject = BUILT_IN[rule.use].cannot_ask_on
     else:
         kinds = _kinds_of(rule) - {"command"}
-        names = {"prompt": "prompts", "mcp": "MCP calls", "tool": "tool calls"}
-        subject = " or ".join(sorted(names.get(kind, f"file {kind}s") for kind in kinds))
+        names = {"prompt": "prompts", "mcp": "MCP calls"} | {kind: f"file {kind}s" for kind in get_args(Verb)}
+        subject = " or ".join(sorted({names.get(kind, "tool calls") for kind in kinds}))
     return (
         f"Cursor does not enforce `ask` on {subject}, only on shell commands. Use deny or monitor." if subject else None
     )
@@ -146,16 +147,6 @@ STARTER_RULES = [
 
 def compile_rule(rule: Rule) -> CompiledRule:
     return from_document({**rule.model_dump(exclude={"examples"}), "id": rule.rule_id}, CompiledRule)
-
-
-def tools_needing_pre_tool_use(compiled_rules: Iterable[CompiledRule]) -> set[str]:
-    """The tools that preToolUse skips by default, and whose own event cannot stop them as these rules need."""
-    for rule in compiled_rules:
-        field = rule.regex.field if rule.regex else ""
-        is_on_any_tool = field.startswith("tool_") and not (rule.shell or rule.path or rule.tool or rule.mcp)
-        if is_on_any_tool or any(fnmatchcase("task", glob.lower()) for glob in rule.tool or ()):
-            return {"Task"}
-    return set()
 
 
 def failed_examples(rule: Rule) -> list[str]:

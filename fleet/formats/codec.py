@@ -55,6 +55,14 @@ def load_document(content: bytes | str) -> Document:
     return document
 
 
+def parse_structure(text: str) -> object:
+    """The object or array that `text` spells in JSON, or None."""
+    try:
+        return json.loads(text) if text.startswith(("{", "[")) else None
+    except (ValueError, RecursionError):
+        return None
+
+
 def readable_fields(document: Document, kind: type[msgspec.Struct]) -> Document:
     """What can be saved of a damaged document: the known fields that have the right type."""
     _refuse_newer(document, kind)

@@ -76,7 +76,7 @@ class Release(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="
     policy: PolicySettings
     # The events that our hook is registered for.
     events: list[str]
-    # Tools that `preToolUse` usually skips, but that a rule can stop nowhere else.
+    # Tools that our hook for every tool usually skips, but that a rule can stop nowhere else.
     guarded_tools: list[str]
     fail_closed: bool
     hooks: list[AdminHook]

@@ -1,43 +1,30 @@
-"""From a payload and its decision to the record's draft: what `capture` keeps, redacted and cut to size."""
+"""From an action and its decision to the record's draft: what `capture` keeps, redacted and cut to size."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple, cast
 
-from fleet.agents.cursor.payload import BODY_KEYS, Payload, native_path
+from fleet.formats.action import BODY_KEYS, MCP_PREFIX, Action, Kind, Phase
 from fleet.formats.draft import Draft
 from fleet.formats.policy import CaptureKind, CaptureLevel, PolicySettings
 from fleet.policy.decision import Decision
-from fleet.policy.redaction.redact import Redactor, load_redactor, parse_structure, redact, redact_json
+from fleet.policy.redaction.redact import Redactor, load_redactor, redact, redact_json
 
 MAX_CONTENT = 16_384
 MAX_LABEL = 1024
 CUT_MARK = " [CUT]"
 
-# What these return is the text of files.
-_READING_TOOLS = frozenset({"Read", "TabRead", "Grep", "ReadFile", "SemanticSearch"})
-_SHELL_TOOLS = {"Shell": "command", "WriteShellStdin": "chars"}
-_TEXT: dict[str, tuple[CaptureKind, str]] = {
-    "beforeSubmitPrompt": ("prompts", "prompt"),
-    "subagentStart": ("prompts", "task"),
-    "subagentStop": ("responses", "summary"),
-    "afterAgentResponse": ("responses", "text"),
-    "afterAgentThought": ("thoughts", "text"),
+_CAPTURE_OF_TEXT: dict[tuple[Kind, Phase], CaptureKind] = {
+    ("prompt", "before"): "prompts",
+    ("subagent", "before"): "prompts",
+    ("subagent", "after"): "responses",
+    ("response", "after"): "responses",
+    ("thought", "after"): "thoughts",
 }
-# The record's field, and the payload's fields that may hold it.
-_LABELS = {
-    "email": ("user_email",),
-    "conversation": ("conversation_id", "session_id"),
-    "generation": ("generation_id",),
-    "parent_conversation": ("parent_conversation_id",),
-    "model": ("model",),
-    "cursor_version": ("cursor_version",),
-    "tool_use_id": ("tool_use_id",),
-    "mcp_server": ("mcp_server_name",),
-    "subagent_id": ("subagent_id",),
-    "subagent_type": ("subagent_type",),
-    "status": ("status", "failure_type", "reason", "final_status", "trigger"),
+# A payload that could not be read is kept only where its event carries a single kind of content.
+_CAPTURE_OF_BROKEN_TEXT: dict[tuple[Kind, Phase], CaptureKind] = {
+    ("command", "before"): "commands",
+    ("prompt", "before"): "prompts",
 }
-_TOKENS = ("input", "output", "cache_read", "cache_write", "context")
 
 
 class Capture(NamedTuple):
@@ -47,7 +34,7 @@ class Capture(NamedTuple):
 
 class _Content(NamedTuple):
     field: str
-    # None: only ever its size.
+    # None: only its size is kept, whatever the settings.
     kind: CaptureKind | None
     value: object
 
@@ -56,75 +43,63 @@ def load_capture(settings: PolicySettings) -> Capture:
     return Capture(settings.capture, load_redactor(tuple(settings.redact)))
 
 
-def draft_of(capture: Capture, payload: Payload, decision: Decision) -> Draft:
-    tool, arguments = payload.tool, payload.tool_input
-    result = _result_of(payload)
-    draft: dict[str, Any] = {"decision": decision.permission}
-    for field, text in _labels(capture, payload, tool, arguments).items():
+def draft_of(capture: Capture, action: Action, decision: Decision) -> Draft:
+    draft: dict[str, Any] = {"agent": action.agent, "kind": action.kind, "decision": decision.permission}
+    for field, text in _labels(capture, action).items():
         if text:
             draft[field] = _cut(redact(text, capture.redactor, MAX_LABEL), len(text) > MAX_LABEL)
     if decision.hits:
         rules = list(dict.fromkeys(hit.rule for hit in decision.hits))
         draft.update(rule=rules[0], rule_action=decision.hits[0].action, rules=rules)
     sizes: dict[str, int] = {}
-    for content in _contents(payload, tool, arguments, result):
+    for content in _contents(action):
         _keep(capture, content, draft, sizes)
-    numbers = {"duration_ms": payload.fields.get("duration_ms", payload.fields.get("duration"))}
-    if tool == "Shell" and isinstance(result, dict) and capture.levels["output"] != "off":
-        numbers["exit_code"] = result.get("exitCode", result.get("exit_code"))
-    tokens = _integers({name: payload.fields.get(f"{name}_tokens") for name in _TOKENS})
-    groups = {"tokens": tokens, "sizes": sizes, "oddities": list(payload.oddities)}
-    draft.update(_integers(numbers), **{name: group for name, group in groups.items() if group})
-    return Draft(**draft)
+    if action.duration_ms is not None:
+        draft["duration_ms"] = action.duration_ms
+    if action.exit_code is not None and capture.levels["output"] != "off":
+        draft["exit_code"] = action.exit_code
+    return Draft(**draft, tokens=action.tokens, sizes=sizes, oddities=list(action.oddities))
 
 
-def _labels(capture: Capture, payload: Payload, tool: str, arguments: dict[str, Any]) -> dict[str, str]:
-    labels = {field: next(filter(None, map(payload.text, names)), "") for field, names in _LABELS.items()}
-    labels.update(event=payload.event or "unknown", tool=tool, workspace=next(iter(payload.workspace_roots), ""))
-    if capture.levels["commands"] != "off":
-        labels["cwd"] = native_path(payload.text("cwd"))
-    if capture.levels["edits" if tool.endswith("Write") else "tool_input"] != "off":
-        path = payload.text("file_path") or arguments.get("file_path") or arguments.get("path")
-        labels["path"] = native_path(path) if isinstance(path, str) else ""
+def _labels(capture: Capture, action: Action) -> dict[str, str]:
+    labels = action.labels._asdict()
+    labels.update(event=action.event or "unknown", tool=action.tool, mcp_server=action.mcp_server)
+    labels["workspace"] = next(iter(action.workspaces), "")
+    if capture.levels["commands"] == "off":
+        del labels["cwd"]
+    if any(capture.levels[kind] == "off" for kind in action.path_capture):
+        del labels["path"]
     return labels
 
 
-def _result_of(payload: Payload) -> object:
-    """What a tool returned. Cursor sends it as JSON in a string, or as plain text."""
-    result = next(filter(None, map(payload.fields.get, ("tool_output", "result_json", "output", "content"))), None)
-    structure = parse_structure(result) if isinstance(result, str) else None
-    return result if structure is None else structure
+def _contents(action: Action) -> Iterator[_Content]:
+    moment = (action.kind, action.phase)
+    yield _Content("text", _CAPTURE_OF_TEXT.get(moment), action.text)
+    yield from _arguments(action)
+    # The result of a tool that has no name may be a file's text too.
+    returns_files = action.kind == "read" or not action.tool or _is_mcp_read(action.tool)
+    yield _Content("output", None if returns_files else "output", action.result)
+    yield _Content("error", "output", action.error)
+    yield _unparsed("text", _CAPTURE_OF_BROKEN_TEXT.get(moment), action.broken_text)
 
 
-def _contents(payload: Payload, tool: str, arguments: dict[str, Any], result: object) -> Iterator[_Content]:
-    if payload.event in _TEXT:
-        kind, name = _TEXT[payload.event]
-        yield _Content("text", kind, payload.text(name))
-    if tool in _SHELL_TOOLS:
-        command = payload.text("command") or arguments.get(_SHELL_TOOLS[tool]) or arguments
-        yield _Content("command", "commands", command)
-    else:
-        yield from _arguments(payload, tool, arguments)
-    if tool == "Shell" and isinstance(result, dict):
-        result = result.get("output", result)
-    reads_files = tool in _READING_TOOLS or not tool or _is_mcp_read(tool)
-    yield _Content("output", None if reads_files else "output", result)
-    yield _Content("error", "output", payload.text("error_message"))
-    # Nothing could be read, so the text may be of any kind that this event carries.
-    kind_of_broken = {"beforeShellExecution": "commands", "beforeSubmitPrompt": "prompts"}.get(payload.event)
-    is_one_kind = '"content"' not in payload.broken_text
-    yield _Content("text", cast("CaptureKind | None", kind_of_broken if is_one_kind else None), payload.broken_text)
-
-
-def _arguments(payload: Payload, tool: str, arguments: dict[str, Any]) -> Iterator[_Content]:
-    described, body = _split_body(arguments)
-    if edits := payload.fields.get("edits") or body:
-        yield _Content("edits", "edits", edits)
+def _arguments(action: Action) -> Iterator[_Content]:
+    described, body = _split_body(action.arguments)
+    if action.kind == "command":
+        # Where the command is not in an argument that we know, the arguments stand in for it.
+        yield _Content("command", "commands", action.command or (described if any(described.values()) else None))
+        return
+    yield _Content("edits", "edits", action.body or body)
+    # A lone path is in the record already.
     if described.keys() - {"file_path"}:
-        yield _Content("input", "prompts" if tool == "Task" else "tool_input", described)
-    elif not arguments and (unread := payload.text("tool_input").strip("{} ")):
-        # Arguments that are not JSON cannot be told from a file's text.
-        yield _Content("input", None if any(f'"{key}"' in unread for key in BODY_KEYS) else "tool_input", unread)
+        yield _Content("input", "prompts" if action.kind == "subagent" else "tool_input", described)
+    elif not action.arguments:
+        yield _unparsed("input", "tool_input", action.raw_arguments.strip("{} "))
+
+
+def _unparsed(field: str, kind: CaptureKind | None, text: str) -> _Content:
+    """Text that is not JSON cannot be split, so only its size is kept if a file's text may be in it."""
+    return _Content(field, None if any(f'"{key}"' in text for key in BODY_KEYS) else kind, text)
 
 
 def _split_body(arguments: dict[str, Any], depth: int = 0) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -146,7 +121,7 @@ def _split_body(arguments: dict[str, Any], depth: int = 0) -> tuple[dict[str, An
 
 def _is_mcp_read(tool: str) -> bool:
     name = tool.lower()
-    return name.startswith("mcp:") and "file" in name and ("read" in name or "content" in name)
+    return name.startswith(MCP_PREFIX.lower()) and "file" in name and ("read" in name or "content" in name)
 
 
 def _keep(capture: Capture, content: _Content, draft: dict[str, Any], sizes: dict[str, int]) -> None:
@@ -180,7 +155,3 @@ def _size(value: object) -> int:
 
 def _cut(text: str, is_cut: bool) -> str:
     return text + CUT_MARK if is_cut else text
-
-
-def _integers(values: dict[str, Any]) -> dict[str, int]:
-    return {name: round(value) for name, value in values.items() if type(value) in (int, float) and abs(value) < 2**53}

@@ -1,9 +1,8 @@
 """What an action would do, as far as its text tells."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-# move: the path is gone from its place, but nothing is lost.
-Verb = Literal["read", "write", "delete", "move"]
+from fleet.formats.action import Verb
 
 
 class Call(NamedTuple):

@@ -6,6 +6,7 @@ case on macOS and Windows. One that starts with UNKNOWN lies we do not know wher
 
 import posixpath
 import re
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -31,7 +32,7 @@ class Place(NamedTuple):
     cwd: str
 
 
-def place_of(os: str, user: str, home: str, roots: list[str], cwd: str) -> Place:
+def place_of(os: str, user: str, home: str, roots: Iterable[str], cwd: str) -> Place:
     workspace = tuple(resolve(root, "/", os) for root in roots if root)
     start = workspace[0] if workspace else UNNAMED_WORKSPACE
     start = resolve(cwd, start, os) if cwd else start

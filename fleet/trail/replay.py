@@ -4,18 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
-from typing import Any
 
-from fleet.agents.cursor.events import EVENTS
-from fleet.agents.cursor.payload import Payload
+from fleet.agents.registry import ADAPTERS, KNOWN_TOOLS, agent_of
 from fleet.config.compile import compile_release, policy_groups
 from fleet.config.schema import Config
+from fleet.formats.outcome import OUTCOMES, outcome_of
 from fleet.formats.record import Record
-from fleet.policy.attempt import is_guarded
+from fleet.policy.callers import likely_caller
 from fleet.policy.decide import Policy, decide, load_policy
 from fleet.policy.decision import Decision
-from fleet.policy.examples import likely_caller
-from fleet.policy.redaction.redact import MARK, parse_structure
+from fleet.policy.redaction.redact import MARK
 from fleet.store.client.connection import Database
 from fleet.store.registry import list_machines
 from fleet.trail.filters import Filter
@@ -24,14 +22,13 @@ from fleet.trail.timeline import subject_of
 from fleet.trail.trust import PASSING, Entry
 
 MAX_EXAMPLES = 3
-_OUTCOMES = ("deny", "ask", "monitor", "allow")
 _DECIDING_FIELDS = ("command", "text", "input")
 
 
 @dataclass
 class Change:
     rule: str
-    # Each one of _OUTCOMES. monitor: a rule matched, and the action went ahead.
+    # Each is an `Outcome`.
     was: str
     now: str
     count: int = 0
@@ -54,7 +51,7 @@ def replay(db: Database, config: Config, since: datetime, groups: Sequence[str] 
 
     @cache
     def policy_for(names: tuple[str, ...]) -> Policy:
-        return load_policy(compile_release(config, names).policy)
+        return load_policy(compile_release(config, names).policy, KNOWN_TOOLS)
 
     machines = {
         machine.id: (machine.os, tuple(policy_groups(config, groups or machine.groups)))
@@ -73,24 +70,21 @@ def replay(db: Database, config: Config, since: datetime, groups: Sequence[str] 
             result.incomplete += 1
             continue
         result.replayed += 1
-        was = _outcome(record.decision or "allow", bool(record.rule))
-        now = _outcome(decision.permission, bool(decision.hits))
+        was = record.outcome
+        now = outcome_of(decision.permission, matched=bool(decision.hits))
         if was != now:
-            is_stricter = _OUTCOMES.index(now) < _OUTCOMES.index(was)
+            is_stricter = OUTCOMES.index(now) < OUTCOMES.index(was)
             rule = decision.hits[0].rule if is_stricter else record.rule
             _count(changes.setdefault((rule, was, now), Change(rule, was, now)), record)
-    result.changes = sorted(changes.values(), key=lambda change: (_OUTCOMES.index(change.now), -change.count))
+    result.changes = sorted(changes.values(), key=lambda change: (OUTCOMES.index(change.now), -change.count))
     return result
 
 
 def _guarded_entries(db: Database, since: datetime) -> Iterator[Entry]:
-    for event in filter(is_guarded, EVENTS):
-        for batch in stream_events(db, Filter(since, event=event)):
-            yield from batch
-
-
-def _outcome(permission: str, has_hit: bool) -> str:
-    return "monitor" if permission == "allow" and has_hit else permission
+    for adapter in ADAPTERS.values():
+        for event in adapter.guarded_events:
+            for batch in stream_events(db, Filter(since, event=event)):
+                yield from (entry for entry in batch if agent_of(entry.record) == adapter.name)
 
 
 def _count(change: Change, record: Record) -> None:
@@ -106,19 +100,7 @@ def _decision_on(record: Record, policy: Policy, os: str) -> Decision | None:
     if not subject or is_cut or "broken-json" in record.oddities:
         return None
     caller = likely_caller(record.workspace, record.user, os)
-    decision = decide(policy, _payload_of(record), caller)
+    decision = decide(policy, ADAPTERS[agent_of(record)].recorded_action(record), caller)
     # What a rule matched, such as a credential, may be the very text that was redacted.
     gone = set(record.rules) - {hit.rule for hit in decision.hits}
     return None if MARK in subject and any(rule.id in gone for rule in policy.rules) else decision
-
-
-def _payload_of(record: Record) -> Payload:
-    fields: dict[str, Any] = {"workspace_roots": [record.workspace], "cwd": record.cwd}
-    content = {"command": record.command, "prompt": record.text, "file_path": record.path}
-    arguments = {name: value for name, value in content.items() if value}
-    if "tool_input" not in EVENTS[record.event].fields:
-        return Payload(record.event, fields | arguments)
-    stored = parse_structure(record.input)
-    fields["tool_input"] = arguments | (stored if isinstance(stored, dict) else {})
-    fields |= {"tool_name": record.tool, "mcp_server_name": record.mcp_server}
-    return Payload(record.event, fields)

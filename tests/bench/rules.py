@@ -3,9 +3,9 @@
 import json
 import time
 
-from fleet.agents.cursor.payload import parse_payload
+from fleet.agents.cursor.adapter import CURSOR
+from fleet.policy.callers import CALLERS
 from fleet.policy.decide import decide
-from fleet.policy.examples import CALLERS
 from tests.policy.guarding import BUILT_IN_RULES, policy_with
 
 MB = 1_000_000
@@ -60,10 +60,10 @@ def main() -> None:
     print("| Event | Decision, ms | Parsing the payload, ms | Ratio | Target, ms | Answer |\n|---|---|---|---|---|---|")
     for name, event, fields, target in workloads():
         stdin = json.dumps({**fields, "workspace_roots": ["/home/dev/project"]}).encode()
-        payload, repeats = parse_payload(event, stdin), 200 if target < 1 else 3
-        deciding = best_ms(lambda payload=payload: decide(policy, payload, caller), repeats)
-        parsing = best_ms(lambda event=event, stdin=stdin: parse_payload(event, stdin), repeats)
-        answer = decide(policy, payload, caller).permission
+        action, repeats = CURSOR.read_action(event, stdin), 200 if target < 1 else 3
+        deciding = best_ms(lambda action=action: decide(policy, action, caller), repeats)
+        parsing = best_ms(lambda event=event, stdin=stdin: CURSOR.read_action(event, stdin), repeats)
+        answer = decide(policy, action, caller).permission
         print(f"| {name} | {deciding:.2f} | {parsing:.3f} | {deciding / parsing:.1f} | {target} | {answer} |")
 
 

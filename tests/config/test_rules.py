@@ -8,7 +8,8 @@ import pytest
 from pydantic import ValidationError
 from ruamel.yaml import YAML
 
-from fleet.config.rules import STARTER_RULES, Rule, compile_rule, failed_examples, tools_needing_pre_tool_use
+from fleet.agents.cursor.entries import guarded_tools
+from fleet.config.rules import STARTER_RULES, Rule, compile_rule, failed_examples
 from fleet.formats.codec import to_json
 from fleet.policy.rules.catalog import BUILT_IN
 
@@ -95,7 +96,7 @@ def test_ask_is_for_shell_commands(condition):
     ],
 )
 def test_only_a_rule_on_subagents_costs_another_launch(condition, tools):
-    assert tools_needing_pre_tool_use([compile_rule(Rule.model_validate({"id": "mine", **condition}))]) == tools
+    assert set(guarded_tools([compile_rule(Rule.model_validate({"id": "mine", **condition}))])) == tools
 
 
 def test_examples_are_tried_whatever_the_action_and_exemptions():

@@ -84,11 +84,17 @@ def test_a_self_test_says_when_the_service_is_down(down):
     assert probe(down)["via"] == "fallback"
 
 
+def test_a_self_test_is_no_agents_action(either):
+    _, record = recorded(either, lambda: probe(either))
+    assert record["event"] == "probe" and not record.keys() & {"agent", "kind"}
+
+
 def test_a_force_push_is_denied_and_recorded_without_its_secret(either):
     token = "ghp_" + secrets.token_hex(18)
     stdin = shell_payload(f"GH_TOKEN={token} {FORCE_PUSH}")
     reply, record = recorded(either, lambda: run_hook(either, stdin))
     assert reply["permission"] == record["decision"] == "deny"
+    assert (record["agent"], record["kind"]) == ("cursor", "command")
     assert record["rule"] == "git-force-push" and FORCE_PUSH in record["command"]
     assert not [
         file for file in either.layout.state.rglob("*") if file.is_file() and token.encode() in file.read_bytes()

@@ -2,14 +2,18 @@
 
 from pathlib import Path
 
+from fleet.agents.adapter import Example
+from fleet.agents.cursor.actions import action_of
+from fleet.agents.cursor.samples import example_payload
+from fleet.agents.registry import KNOWN_TOOLS
 from fleet.config.rules import Rule, compile_rule
+from fleet.policy.callers import CALLERS
 from fleet.policy.decide import decide, policy_of
-from fleet.policy.examples import CALLERS, example_payload
 from fleet.policy.rules.catalog import BUILT_IN
 
 
 def policy_with(*rules, enforces=True):
-    return policy_of([compile_rule(Rule.model_validate(rule)) for rule in rules], enforces=enforces)
+    return policy_of([compile_rule(Rule.model_validate(rule)) for rule in rules], KNOWN_TOOLS, enforces=enforces)
 
 
 BUILT_IN_RULES = [{"use": use, **({"allow": ["github"]} if use == "mcp-allowlist" else {})} for use in BUILT_IN]
@@ -19,9 +23,11 @@ EVERY_BUILT_IN = policy_with(*BUILT_IN_RULES)
 def decision(action, policy=EVERY_BUILT_IN, os="linux", **fields):
     """`action` is a command, or an example as in fleet.yaml. The workspace is ~/project."""
     caller = CALLERS[os]
-    payload = example_payload({"command": action} if isinstance(action, str) else action, f"{caller.home}/project")
+    payload = example_payload(
+        Example(action) if isinstance(action, str) else Example(**action), f"{caller.home}/project"
+    )
     payload.fields.update(fields)
-    return decide(policy, payload, caller)
+    return decide(policy, action_of(payload), caller)
 
 
 def rules_hit(action, policy=EVERY_BUILT_IN, os="linux", **fields):

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fleet.agents.cursor.commands import powershell_quote
-from fleet.policy.examples import CALLERS
+from fleet.policy.callers import CALLERS
 from fleet.policy.paths import place_of
 from fleet.policy.shell.reading import analyse
 from fleet.policy.shell.session import MAX_COMMANDS, MAX_DEPTH, MAX_WORDS

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fleet.agents.cursor.adapter import CURSOR
 from fleet.agents.cursor.events import EVENTS
-from fleet.agents.cursor.payload import parse_payload
 from fleet.formats.codec import to_document
 from fleet.formats.policy import DEFAULT_CAPTURE, CaptureKind, PolicySettings
 from fleet.policy.capture import CUT_MARK, MAX_CONTENT, Capture, draft_of, load_capture
@@ -23,7 +23,7 @@ def draft(event, fields, levels=None, decision=ALLOWED):
     capture = load_capture(
         PolicySettings(mode="enforce", rules=[], capture=DEFAULT_CAPTURE | (levels or {}), redact=[])
     )
-    return to_document(draft_of(capture, parse_payload(event, stdin), decision))
+    return to_document(draft_of(capture, CURSOR.read_action(event, stdin), decision))
 
 
 def test_a_denied_command():
@@ -31,6 +31,8 @@ def test_a_denied_command():
     decision = Decision("deny", (Hit("one", "deny", TOKEN), Hit("two", "monitor", "")))
     assert draft("beforeShellExecution", fields, decision=decision) == {
         "event": "beforeShellExecution",
+        "agent": "cursor",
+        "kind": "command",
         "tool": "Shell",
         "command": "git push -f",
         "conversation": "c",
@@ -136,4 +138,6 @@ def test_no_secret_survives_wherever_a_payload_is_cut(event):
     stdin = json.dumps({"command": command, "tool_name": "run", "tool_input": json.dumps(arguments)}).encode()
     capture = Capture(dict.fromkeys(get_args(CaptureKind), "full"), load_redactor())
     for size in range(len(stdin) + 1):
-        assert secret[:6] not in str(draft_of(capture, parse_payload(event, stdin[:size]), Decision())), stdin[:size]
+        assert secret[:6] not in str(draft_of(capture, CURSOR.read_action(event, stdin[:size]), Decision())), stdin[
+            :size
+        ]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fleet.policy.examples import CALLERS
+from fleet.policy.callers import CALLERS
 from tests.policy.guarding import commands, decision, policy_with, rules_hit
 
 RULES = ("git-force-push", "git-discard", "destructive-delete", "secret-files", "pipe-to-shell", "protect-fleet")

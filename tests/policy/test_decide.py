@@ -4,11 +4,12 @@ import sys
 
 import pytest
 
-from fleet.agents.cursor.payload import parse_payload
+from fleet.agents.adapter import Example
+from fleet.agents.cursor.adapter import CURSOR
 from fleet.formats.install_paths import ENTERPRISE
+from fleet.policy.callers import CALLERS
 from fleet.policy.decide import decide
 from fleet.policy.decision import Caller, Decision, Hit
-from fleet.policy.examples import CALLERS, example_payload
 from tests.policy.guarding import EVERY_BUILT_IN, decision, policy_with, rules_hit
 
 LINUX = CALLERS["linux"]
@@ -17,7 +18,7 @@ TOKEN = "ghp_" + "Zx9Kq2Lm7Vb4Nc8Rt1Yw6Hd3Js5Fg0Pa2Ue7"
 
 def fire(event, stdin, policy=EVERY_BUILT_IN):
     stdin = stdin if isinstance(stdin, bytes) else json.dumps(stdin).encode()
-    return decide(policy, parse_payload(event, stdin), LINUX)
+    return decide(policy, CURSOR.read_action(event, stdin), LINUX)
 
 
 def test_a_denial_names_the_rule_and_what_matched():
@@ -51,16 +52,16 @@ def test_deny_beats_ask_beats_monitor():
 
 def test_monitor_mode_and_a_pause_only_report():
     expected = Decision("allow", (Hit("git-force-push", "deny", "git push -f"),))
-    payload = example_payload({"command": "git push -f"}, "/w")
-    assert decide(policy_with({"use": "git-force-push"}, enforces=False), payload, LINUX) == expected
-    assert decide(EVERY_BUILT_IN, payload, LINUX, enforce=False) == expected
+    action = CURSOR.example_action(Example("git push -f"), "/w")
+    assert decide(policy_with({"use": "git-force-push"}, enforces=False), action, LINUX) == expected
+    assert decide(EVERY_BUILT_IN, action, LINUX, enforce=False) == expected
 
 
 @pytest.mark.parametrize(("user", "permission"), [("ana", "allow"), ("CORP\\Ana", "allow"), ("anabel", "deny")])
 def test_exempt_users(user, permission):
     policy = policy_with({"use": "git-force-push", "exempt_users": ["ana"]})
-    payload = example_payload({"command": "git push -f"}, "/w")
-    assert decide(policy, payload, LINUX._replace(user=user)).permission == permission
+    action = CURSOR.example_action(Example("git push -f"), "/w")
+    assert decide(policy, action, LINUX._replace(user=user)).permission == permission
 
 
 @pytest.mark.parametrize(
@@ -149,7 +150,7 @@ def test_every_standard_place_is_protected(os):
 def test_an_install_in_another_place_is_protected():
     caller = Caller("dev", "/home/dev", "linux", ("/srv/Root [2]/code", "/home/dev/.cursor/hooks.json"))
     for command in ("rm '/srv/Root [2]/code/release.json'", "mv ~/.cursor ~/.old", "echo > ~/.cursor/hooks.json"):
-        hits = decide(EVERY_BUILT_IN, example_payload({"command": command}, "/w"), caller).hits
+        hits = decide(EVERY_BUILT_IN, CURSOR.example_action(Example(command), "/w"), caller).hits
         assert [hit.rule for hit in hits] == ["protect-fleet"]
 
 
@@ -194,9 +195,10 @@ def test_a_lost_field_does_not_matter_to_rules_that_do_not_enforce_or_need_it():
 
 def test_an_everyday_command_loads_no_grammar():
     code = (
-        "import sys; from fleet.policy.decide import *; from fleet.policy.examples import *\n"
-        "policy = policy_of([Rule(id=use, use=use, action='deny') for use in BUILT_IN])\n"
-        "payload = example_payload({'command': 'cd api && git push -f | tail'}, '/w')\n"
-        "print(decide(policy, payload, CALLERS['linux']).permission, 'tree_sitter' in sys.modules)"
+        "import sys; from fleet.policy.decide import *; from fleet.policy.callers import *\n"
+        "from fleet.agents.adapter import Example; from fleet.agents.registry import *\n"
+        "policy = policy_of([Rule(id=use, use=use, action='deny') for use in BUILT_IN], KNOWN_TOOLS)\n"
+        "action = CURSOR.example_action(Example('cd api && git push -f | tail'), '/w')\n"
+        "print(decide(policy, action, CALLERS['linux']).permission, 'tree_sitter' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["deny", "False"]

@@ -1,1 +1,4 @@
-"""All that we know of Cursor: its events, payloads, replies and hooks.json."""
+"""All that we know of Cursor: its events, payloads, replies, hooks.json and logs."""
+
+NAME = "cursor"
+TITLE = "Cursor"

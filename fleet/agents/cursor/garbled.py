@@ -10,8 +10,6 @@ import os
 import re
 import sys
 
-from fleet.agents.cursor.payload import BOM
-
 SINGLE_BYTE = ("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp1258", "cp874")
 DOUBLE_BYTE = ("gbk", "cp932", "cp949", "cp950")
 TEMP_FILES = ("cursor-hook-payload-*.json", os.path.join("cursor-hooks-*", "payload.json"))
@@ -114,4 +112,4 @@ def _arrives_as(content: bytes, received: str) -> bool:
 
 
 def _comparable(text: str) -> str:
-    return text.lstrip(BOM).rstrip("\r\n").translate(_LOSS_MARKS)
+    return text.lstrip("\ufeff").rstrip("\r\n").translate(_LOSS_MARKS)

@@ -7,10 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from fleet.agents.adapter import Entries
 from fleet.agents.cursor.schema import document_faults
 from fleet.errors import FleetError, UsageError
-
-Entries = dict[str, list[dict[str, Any]]]
 
 # Cursor ignores keys that it does not know, so each entry of ours says whose it is.
 MARK = {"managed_by": "cursor-fleet"}

@@ -6,16 +6,6 @@ from typing import Any, NamedTuple
 from fleet.agents.cursor.events import EVENTS
 
 BOM = "\ufeff"
-# Arguments of a tool that hold a file's text, not a description of the action.
-BODY_KEYS = frozenset({"content", "contents", "old_string", "new_string", "edits", "code_edit", "patch", "file_text"})
-_TOOL_OF_EVENT = {
-    "beforeShellExecution": "Shell",
-    "afterShellExecution": "Shell",
-    "beforeReadFile": "Read",
-    "afterFileEdit": "Write",
-    "beforeTabFileRead": "TabRead",
-    "afterTabFileEdit": "TabWrite",
-}
 
 
 class Payload(NamedTuple):
@@ -32,14 +22,6 @@ class Payload(NamedTuple):
         """A top-level text field, or "" where it is absent or of another type."""
         value = self.fields.get(name)
         return value if isinstance(value, str) else ""
-
-    @property
-    def tool(self) -> str:
-        """The tool's name as preToolUse has it, on whichever event. "" where there is none, or it is lost."""
-        name = self.text("tool_name")
-        if self.event.endswith("MCPExecution") and name:
-            return "MCP:" + name.removeprefix("MCP:")
-        return _TOOL_OF_EVENT.get(self.event, name)
 
     @property
     def tool_input(self) -> dict[str, Any]:
@@ -77,7 +59,7 @@ def parse_payload(event: str, stdin: bytes, *, cut: bool = False) -> Payload:
         text = text.lstrip(BOM)
         # Only PowerShell adds the mark, and only PowerShell garbles.
         if not text.isascii():
-            from fleet.agents.cursor.garbled import ungarble
+            from fleet.agents.cursor.garbled import ungarble  # Rarely needed, and slow to import.
 
             if restored := ungarble(text):
                 text = restored

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from fleet.agents.cursor.payload import BODY_KEYS
+from fleet.formats.action import BODY_KEYS
 
 # Far above any real payload. They keep the work linear in its size.
 MAX_FIELDS = 100

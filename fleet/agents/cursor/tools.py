@@ -1,6 +1,6 @@
 """The one table of Cursor's tools."""
 
-from fleet.formats.action import Kind
+from fleet.formats.action import MCP_PREFIX, Kind
 
 KIND_OF_TOOL: dict[str, Kind] = {
     "Shell": "command",
@@ -24,4 +24,4 @@ KIND_OF_TOOL: dict[str, Kind] = {
 
 
 def kind_of_tool(tool: str) -> Kind:
-    return "mcp" if tool.startswith("MCP:") else KIND_OF_TOOL.get(tool, "other")
+    return "mcp" if tool.startswith(MCP_PREFIX) else KIND_OF_TOOL.get(tool, "other")

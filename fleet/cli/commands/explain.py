@@ -9,17 +9,19 @@ from typing import Annotated, Any, cast
 
 import typer
 
-from fleet.agents.cursor.payload import Payload, parse_payload
+from fleet.agents.adapter import Example
+from fleet.agents.registry import DEFAULT_AGENT, KNOWN_TOOLS
 from fleet.cli.options import ConfigOption
 from fleet.config.compile import compile_release, named_groups
 from fleet.config.load import load_config
 from fleet.config.schema import Config
 from fleet.errors import UsageError
+from fleet.formats.action import Action
 from fleet.machine.layout import THIS_OS
-from fleet.policy.attempt import Attempt, is_guarded
+from fleet.policy.callers import CALLERS, likely_caller
+from fleet.policy.context import RuleContext
 from fleet.policy.decide import decide, load_policy
 from fleet.policy.decision import Caller
-from fleet.policy.examples import CALLERS, example_payload, likely_caller
 from fleet.policy.paths import UNKNOWN
 from fleet.policy.shell.reading import analyse
 from fleet.policy.shell.session import DOWNLOAD, Dialect
@@ -78,45 +80,45 @@ def run(
     if command and command.lower().endswith(".json") and (os.path.isfile(command) or len(command.split()) == 1):
         payload_file = Path(command)
     if payload_file:
-        payload = _read_payload(payload_file)
-        caller = likely_caller(next(iter(payload.workspace_roots), ""), user, system or "")
+        action = _read_action(payload_file)
+        caller = likely_caller(next(iter(action.workspaces), ""), user, system or "")
     else:
-        payload, caller = _command_event(sys.stdin.read() if command == "-" else command or "", system, workspace, user)
-    report = _explain(config, list(names), payload, caller, cast(Dialect | None, shell and shell.value))
+        action, caller = _command_action(sys.stdin.read() if command == "-" else command or "", system, workspace, user)
+    report = _explain(config, list(names), action, caller, cast(Dialect | None, shell and shell.value))
     if as_json:
         print_json(report)
     else:
-        _show(report)
+        _show(report, action)
     raise typer.Exit(int(report["decision"] != "allow"))
 
 
-def _read_payload(file: Path) -> Payload:
+def _read_action(file: Path) -> Action:
     try:
-        payload = parse_payload("", sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes())
+        action = DEFAULT_AGENT.read_action("", sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes())
     except OSError as error:
         raise UsageError(f"Cannot read {file}: {error.strerror}.", "Name a file that holds one payload.") from error
-    if not payload.event:
+    if not action.event:
         raise UsageError(f"{file} is not a payload: it has no hook_event_name.", "Save what Cursor sends to a hook.")
-    return payload
+    return action
 
 
-def _command_event(command: str, system: str | None, workspace: str, user: str) -> tuple[Payload, Caller]:
+def _command_action(command: str, system: str | None, workspace: str, user: str) -> tuple[Action, Caller]:
     if system in (None, THIS_OS):
         caller = Caller(user or getpass.getuser(), str(Path.home()), THIS_OS)
         workspace = os.path.abspath(os.path.expanduser(workspace))
     else:
         workspace = workspace or f"{CALLERS[system].home}/project"
         caller = likely_caller(workspace, user, system)
-    return example_payload({"command": command}, workspace), caller
+    return DEFAULT_AGENT.example_action(Example(command=command), workspace), caller
 
 
 def _explain(
-    config: Config, groups: list[str], payload: Payload, caller: Caller, shell: Dialect | None
+    config: Config, groups: list[str], action: Action, caller: Caller, shell: Dialect | None
 ) -> dict[str, Any]:
     settings = compile_release(config, groups).policy
-    decision = decide(load_policy(settings), payload, caller, shell=shell)
-    attempt = Attempt(payload, caller)
-    findings = analyse(attempt.command, attempt.place, shell) if attempt.command else attempt.findings
+    decision = decide(load_policy(settings, KNOWN_TOOLS), action, caller, shell=shell)
+    context = RuleContext(action, caller)
+    findings = analyse(action.command, context.place, shell) if action.command else context.findings
     calls = (" ".join([call.program, *call.args]) for calls in findings.calls.values() for call in calls)
     return {
         "decision": decision.permission,
@@ -126,7 +128,7 @@ def _explain(
         "user_message": decision.user_message,
         "agent_message": decision.agent_message,
         "mode": settings.mode,
-        "event": payload.event,
+        "event": action.event,
         "runs": list(dict.fromkeys(map(_readable, calls))),
         "files": list(dict.fromkeys(f"{access.verb} {_readable(access.path)}" for access in findings.accesses)),
     }
@@ -136,18 +138,18 @@ def _readable(text: str) -> str:
     return text[:500].replace(UNKNOWN, "<unknown>").replace(DOWNLOAD, "<download>")
 
 
-def _show(report: dict[str, Any]) -> None:
+def _show(report: dict[str, Any], action: Action) -> None:
     say(report["decision"], _COLORS[report["decision"]], bold=True)
     if report["hits"]:
         rows = ([hit["rule"], hit["action"], hit["matched"]] for hit in report["hits"])
         print_table(("RULE", "ACTION", "MATCHED"), rows, _COLORS)
     else:
-        say("No rule matches." if is_guarded(report["event"]) else f"No rule can stop {plain(report['event'])}.")
+        say("No rule matches." if action.can_stop else f"No rule can stop {plain(action.event)}.")
     if report["hits"] and report["decision"] == "allow":
         say("The match is only recorded" + (", since the mode is monitor." if report["mode"] == "monitor" else "."))
     sections = {
         "The developer is told": [report["user_message"]],
-        "The agent is told": [report["agent_message"]] * (report["event"] != "beforeSubmitPrompt"),
+        "The agent is told": [report["agent_message"]] * (action.kind != "prompt"),
         "It would run": report["runs"],
         "It would": report["files"],
     }

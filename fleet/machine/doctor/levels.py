@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
+from fleet.agents.adapter import Entries
 from fleet.agents.cursor.events import EVENTS
-from fleet.agents.cursor.hooksfile import Entries, faults, other_entries, our_entries
+from fleet.agents.cursor.hooksfile import faults, other_entries, our_entries
 from fleet.formats.messages import Check
 from fleet.machine.doctor.check import note
 from fleet.machine.files import content_of

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from fleet.agents.cursor.events import EVENTS
-from fleet.agents.cursor.payload import Payload, parse_payload
-from fleet.agents.cursor.replies import reply_for
+from fleet.agents.adapter import Reply
+from fleet.agents.registry import DEFAULT_AGENT, KNOWN_TOOLS
+from fleet.formats.action import Action
 from fleet.formats.draft import Draft
 from fleet.formats.policy import DEFAULT_CAPTURE, CarriedRules, PolicySettings
 from fleet.formats.release import Release
@@ -45,7 +45,7 @@ class Call(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    reply: dict[str, object]
+    reply: Reply
     record: Pending
     # What went wrong in our own code, if anything did.
     fault: str
@@ -59,7 +59,7 @@ def load_rulebook(layout: Layout, rules: CarriedRules | None = None) -> Rulebook
     try:
         release = read_release(layout)
         settings = replace(release.policy, mode=rules.mode, rules=rules.rules) if rules else release.policy
-        return Rulebook(release, load_policy(settings), load_capture(settings))
+        return Rulebook(release, load_policy(settings, KNOWN_TOOLS), load_capture(settings))
     except Exception as error:
         return Rulebook(None, None, load_capture(_NO_CONTENT), f"The release cannot be loaded: {error}")
 
@@ -78,32 +78,35 @@ def caller_of(layout: Layout, user: str, home: str) -> Caller:
 
 def judge(rulebook: Rulebook, caller: Caller, call: Call, *, via: str, enforce: bool) -> Verdict:
     time_ms = time.time_ns() // 1_000_000
-    payload = parse_payload(call.event, call.stdin, cut=call.oddity == "cut")
+    agent = DEFAULT_AGENT
+    action = agent.read_action(call.event, call.stdin, cut=call.oddity == "cut")
     if call.oddity == "stdin-open":
-        payload = _with_oddity(payload, call.oddity)
-    decision, fault = _decision(rulebook, payload, caller, enforce)
+        action = _with_oddity(action, call.oddity)
+    decision, fault = _decision(rulebook, action, caller, enforce)
     if fault:
-        payload = _with_oddity(payload, "rules-failed")
+        action = _with_oddity(action, "rules-failed")
     try:
-        draft = draft_of(rulebook.capture, payload, decision)
+        draft = draft_of(rulebook.capture, action, decision)
     except Exception as error:  # The reply must not depend on the record.
         fault = f"A record could not be made: {type(error).__name__}"
-        event = payload.event if payload.event in EVENTS else "unknown"
-        draft = Draft(event=event, decision=decision.permission, oddities=["capture-failed"])
-    reply = reply_for(payload.event, decision.permission, decision.user_message, decision.agent_message)
-    if payload.fields.get("fleet_self_test") is True:
-        draft = replace(draft, event="probe")
+        event = action.event if action.event in agent.events else "unknown"
+        draft = Draft(
+            event=event, agent=agent.name, kind=action.kind, decision=decision.permission, oddities=["capture-failed"]
+        )
+    reply = agent.reply(action.event, decision.permission, decision.user_message, decision.agent_message)
+    if action.is_self_test:
+        draft = replace(draft, event="probe", agent="", kind="")
         reply["fleet"] = {"via": via, "release": rulebook.release_id, "record": call.id}
     elif draft.event in OWN_EVENTS:
         draft = replace(draft, event="unknown")
     return Verdict(reply, Pending(call.id, time_ms, caller.user, rulebook.release_id, draft), fault)
 
 
-def _decision(rulebook: Rulebook, payload: Payload, caller: Caller, enforce: bool) -> tuple[Decision, str]:
+def _decision(rulebook: Rulebook, action: Action, caller: Caller, enforce: bool) -> tuple[Decision, str]:
     if rulebook.policy is None or rulebook.release is None:
         return Decision(), rulebook.fault
     try:
-        return decide(rulebook.policy, payload, caller, enforce=enforce), ""
+        return decide(rulebook.policy, action, caller, enforce=enforce), ""
     except Exception as error:  # A fault of ours must not block a company, unless its admin asked for that.
         blocks = enforce and rulebook.release.fail_closed and rulebook.release.policy.mode == "enforce"
         decision = Decision("deny", user_message=_UNCHECKED) if blocks else Decision()
@@ -111,5 +114,5 @@ def _decision(rulebook: Rulebook, payload: Payload, caller: Caller, enforce: boo
         return decision, f"The rules failed on an event: {type(error).__name__}"
 
 
-def _with_oddity(payload: Payload, oddity: str) -> Payload:
-    return payload._replace(oddities=(*payload.oddities, oddity))
+def _with_oddity(action: Action, oddity: str) -> Action:
+    return action._replace(oddities=(*action.oddities, oddity))

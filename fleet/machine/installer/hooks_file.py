@@ -3,7 +3,8 @@
 import os
 from collections.abc import Iterator
 
-from fleet.agents.cursor.hooksfile import Entries, faults, has_comments, is_readable, merge, our_entries
+from fleet.agents.adapter import Entries
+from fleet.agents.cursor.hooksfile import faults, has_comments, is_readable, merge, our_entries
 from fleet.errors import FleetError
 from fleet.formats.release import Release
 from fleet.machine.entries import hook_entries

@@ -1,10 +1,10 @@
 """Running the real hook command as a plain user, before hooks.json names it."""
 
-import json
 import subprocess
 
 from msgspec import Struct
 
+from fleet.agents.registry import DEFAULT_AGENT
 from fleet.errors import FleetError
 from fleet.formats.codec import from_json
 from fleet.formats.outcome import Permission
@@ -14,7 +14,6 @@ from fleet.machine.layout import Layout
 from fleet.machine.pause import paused_until
 from fleet.machine.platforms.interface import run_hook
 
-EVENT = "beforeShellExecution"
 RULE = "git-force-push"
 # These are only ever data for the hook.
 HARMLESS = "git status"
@@ -47,10 +46,10 @@ def _failure(layout: Layout, what: str) -> FleetError:
 
 
 def _fire(layout: Layout, release: Release, command: str) -> _Reply:
-    payload = {"hook_event_name": EVENT, "command": command, "cwd": "", "workspace_roots": [], "fleet_self_test": True}
-    line = hook_command(layout.os, str(layout.code), EVENT)
+    event, stdin = DEFAULT_AGENT.self_test_payload(command)
+    line = hook_command(layout.os, str(layout.code), event)
     try:
-        done = run_hook(layout, line, json.dumps(payload).encode())
+        done = run_hook(layout, line, stdin)
     except (OSError, subprocess.TimeoutExpired) as error:
         raise _failure(layout, f"the hook did not run ({error})") from error
     try:

@@ -10,15 +10,15 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from fleet import __version__
+from fleet.agents.adapter import Entries
 from fleet.agents.cursor import hooksfile
 from fleet.agents.cursor.commands import posix_command, powershell_quote
+from fleet.agents.cursor.entries import event_entries
 from fleet.agents.cursor.events import EVENTS
-from fleet.agents.cursor.hooksfile import Entries
 from fleet.agents.cursor.replies import reply_for
 from fleet.errors import UsageError
 from fleet.formats.install_paths import ENTERPRISE, USER_FOLDER, OsName
 from fleet.formats.release import Release
-from fleet.machine.entries import event_entries
 from fleet.machine.files import write_atomically
 from fleet.machine.hook.carried_rules import inline_rules, rules_document
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import re2
 
+from fleet.formats.codec import parse_structure
 from fleet.policy.redaction import secret_patterns as patterns
 from fleet.policy.redaction.secret_values import (
     Span,
@@ -104,14 +105,6 @@ def redact_json(value: object, redactor: Redactor, limit: int) -> str:
         return text
 
     return _dump(clean(value, False, 0))
-
-
-def parse_structure(text: str) -> object:
-    """The object or array that `text` spells in JSON, or None."""
-    try:
-        return json.loads(text) if text.startswith(("{", "[")) else None
-    except (ValueError, RecursionError):
-        return None
 
 
 def find_credential(text: str) -> str | None:

@@ -3,18 +3,18 @@
 from collections.abc import Callable
 
 from fleet.formats.policy import Rule
-from fleet.policy.attempt import Attempt
+from fleet.policy.context import RuleContext
 from fleet.policy.rules import deletion, git, mcp, protection, secret_files
 from fleet.policy.rules.guard import Guard
 
 
 def _pipe_to_shell(_: Rule) -> Guard:
-    def check(attempt: Attempt) -> str | None:
-        if not attempt.findings.run_downloads:
+    def check(context: RuleContext) -> str | None:
+        if not context.findings.run_downloads:
             return None
-        runner = attempt.findings.run_downloads[0]
+        runner = context.findings.run_downloads[0]
         # The shell at the end of a pipe says little, so show its whole line.
-        lines = (line for line in attempt.command.splitlines() if f"|{runner}" in line.replace("| ", "|"))
+        lines = (line for line in context.action.command.splitlines() if f"|{runner}" in line.replace("| ", "|"))
         return next(lines, runner).strip()
 
     return Guard(
@@ -23,10 +23,10 @@ def _pipe_to_shell(_: Rule) -> Guard:
 
 
 def _secrets_in_prompt(_: Rule) -> Guard:
-    def check(attempt: Attempt) -> str | None:
+    def check(context: RuleContext) -> str | None:
         from fleet.policy.redaction.redact import find_credential
 
-        return find_credential(attempt.payload.text("prompt"))
+        return find_credential(context.action.text)
 
     return Guard(check, frozenset({"prompt"}), needs=frozenset({"prompt"}))
 

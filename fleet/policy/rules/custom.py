@@ -1,9 +1,11 @@
 """The admin's own rules."""
 
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
+from fleet.formats.action import MCP_PREFIX, TOOL_KINDS, Kind
 from fleet.formats.policy import McpCondition, PathCondition, RegexCondition, Rule, ShellCondition
-from fleet.policy.attempt import KIND_OF_TOOL, TOOL_KINDS, Attempt, Kind
+from fleet.policy.context import RuleContext
 from fleet.policy.findings import Access
 from fleet.policy.globs import Globs
 from fleet.policy.paths import Place, has_wildcard
@@ -13,11 +15,16 @@ from fleet.policy.rules.guard import Guard
 from fleet.policy.rules.regexes import Regexes
 from fleet.policy.shell.options import program_name
 
+# The name and the kind of each tool that some agent has.
+KnownTools = Sequence[tuple[str, Kind]]
+
+# The tools that are not for commands, files or MCP. Rules treat them alike.
+GENERAL_TOOLS: frozenset[Kind] = frozenset({"fetch", "subagent", "other"})
 _KINDS_OF_FIELD: dict[str, frozenset[Kind]] = {
     "command": frozenset({"command"}),
     "prompt": frozenset({"prompt"}),
     "file_path": frozenset({"read", "write", "delete"}),
-    "url": frozenset({"mcp", "tool"}),
+    "url": GENERAL_TOOLS | frozenset[Kind]({"mcp"}),
     "mcp_server_name": frozenset({"mcp"}),
 }
 # Anything longer is more likely one word, such as terraform's -refresh.
@@ -25,12 +32,12 @@ _LONGEST_CLUSTER = 5
 FIELDS = (*_KINDS_OF_FIELD, "tool_name", "tool_input")
 
 
-def custom_guard(rule: Rule, regexes: Regexes) -> Guard:
+def custom_guard(rule: Rule, regexes: Regexes, known_tools: KnownTools) -> Guard:
     """A rule matches when all of its conditions do."""
     conditions = (
         rule.shell and _shell(rule.shell),
         rule.path and _path(rule.path),
-        rule.tool and _tool(rule.tool),
+        rule.tool and _tool(rule.tool, known_tools),
         rule.mcp and _mcp(rule.mcp),
         rule.regex and _regex(rule.regex, regexes),
     )
@@ -39,25 +46,25 @@ def custom_guard(rule: Rule, regexes: Regexes) -> Guard:
         return guards[0]
     first, second = guards
 
-    def check(attempt: Attempt) -> str | None:
-        return first.check(attempt) and second.check(attempt)
+    def check(context: RuleContext) -> str | None:
+        return first.check(context) and second.check(context)
 
     return Guard(check, first.kinds & second.kinds, first.needs | second.needs, first.clues)
 
 
 def _shell(condition: ShellCondition) -> Guard:
     programs = tuple(map(program_name, condition.program))
-    wanted, excuses = (list(map(_folded, args or ())) for args in (condition.args, condition.unless))
+    wanted, exceptions = (list(map(_folded, args or ())) for args in (condition.args, condition.unless))
     exact, globs = {arg for arg in wanted if not has_wildcard(arg)}, list(filter(has_wildcard, wanted))
 
-    def check(attempt: Attempt) -> str | None:
+    def check(context: RuleContext) -> str | None:
         for program in programs:
-            for call in attempt.findings.calls.get(program, ()):
-                args = attempt.spellings.get(id(call)) or attempt.spellings.setdefault(id(call), _spellings(call.args))
+            for call in context.findings.calls.get(program, ()):
+                args = context.spellings.get(id(call)) or context.spellings.setdefault(id(call), _spellings(call.args))
                 if (
                     exact <= args
                     and all(_has(args, arg) for arg in globs)
-                    and not any(_has(args, arg) for arg in excuses)
+                    and not any(_has(args, arg) for arg in exceptions)
                 ):
                     return call.source
         return None
@@ -91,16 +98,16 @@ def _path(condition: PathCondition) -> Guard:
     globs = {verb: Globs(paths) for verb, paths in listed.items() if paths is not None}
     if "delete" in globs:
         globs["move"] = globs["delete"]
-    excused = Globs(condition.unless or ())
+    excepted = Globs(condition.unless or ())
 
     def matches(access: Access, place: Place) -> bool:
         ours = globs[access.verb]
         is_named = ours.match(access.path, place) or (access.recursive and ours.lie_under(access.path, place))
-        return is_named and not excused.match_exactly(access.path, place)
+        return is_named and not excepted.match_exactly(access.path, place)
 
-    def check(attempt: Attempt) -> str | None:
-        for access in attempt.findings.accesses:
-            if access.verb in globs and matches(access, attempt.place):
+    def check(context: RuleContext) -> str | None:
+        for access in context.findings.accesses:
+            if access.verb in globs and matches(access, context.place):
                 return access.source
         return None
 
@@ -109,21 +116,27 @@ def _path(condition: PathCondition) -> Guard:
     return Guard(check, kinds, clues=(tuple(clues),))
 
 
-def _tool(globs: list[str]) -> Guard:
-    def check(attempt: Attempt) -> str | None:
-        return attempt.tool if attempt.tool and mcp.is_named(attempt.tool, globs) else None
+def _tool(globs: list[str], known_tools: KnownTools) -> Guard:
+    def check(context: RuleContext) -> str | None:
+        tool = context.action.tool
+        return tool if tool and mcp.is_named(tool, globs) else None
 
     if any(map(has_wildcard, globs)):
         return Guard(check, TOOL_KINDS, frozenset({"tool_name"}))
-    kinds = {tool.lower(): kind for tool, kind in KIND_OF_TOOL.items()}
-    names = map(str.lower, globs)
-    named: frozenset[Kind] = frozenset("mcp" if name.startswith("mcp:") else kinds.get(name, "tool") for name in names)
-    return Guard(check, named, frozenset({"tool_name"}))
+    kinds = frozenset(kind for name in globs for kind in _kinds_of_tool(name.lower(), known_tools))
+    return Guard(check, kinds, frozenset({"tool_name"}))
+
+
+def _kinds_of_tool(name: str, known_tools: KnownTools) -> frozenset[Kind]:
+    if name.startswith(MCP_PREFIX.lower()):
+        return frozenset({"mcp"})
+    kinds = frozenset(kind for tool, kind in known_tools if tool.lower() == name)
+    return kinds if kinds - GENERAL_TOOLS else GENERAL_TOOLS
 
 
 def _mcp(entry: McpCondition) -> Guard:
-    def check(attempt: Attempt) -> str | None:
-        return mcp.call_name(attempt) if mcp.is_listed(attempt, entry) else None
+    def check(context: RuleContext) -> str | None:
+        return mcp.call_name(context.action) if mcp.is_listed(context.action, entry) else None
 
     return Guard(check, frozenset({"mcp"}), mcp.NEEDS if entry.server else frozenset({"tool_name"}))
 

@@ -3,7 +3,7 @@
 import re
 
 from fleet.formats.policy import Rule
-from fleet.policy.attempt import Attempt
+from fleet.policy.context import RuleContext
 from fleet.policy.findings import Access
 from fleet.policy.globs import Globs
 from fleet.policy.paths import UNKNOWN, UNNAMED_WORKSPACE, Place, covers, is_within
@@ -49,11 +49,11 @@ _EVERYTHING = ("*", "**", "*.*", "?*")
 def destructive_delete(rule: Rule) -> Guard:
     allowed = Globs(rule.allowed_paths)
 
-    def check(attempt: Attempt) -> str | None:
-        for access in attempt.findings.accesses:
+    def check(context: RuleContext) -> str | None:
+        for access in context.findings.accesses:
             # The Delete tool takes one file, unless its path is known to be a folder.
-            is_folder = attempt.kind == "command"
-            if access.verb == "delete" and access.recursive and _destroys(access, attempt.place, allowed, is_folder):
+            is_folder = context.action.kind == "command"
+            if access.verb == "delete" and access.recursive and _destroys(access, context.place, allowed, is_folder):
                 return access.source
         return None
 

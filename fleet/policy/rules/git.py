@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from fleet.formats.policy import Rule
-from fleet.policy.attempt import Attempt
+from fleet.policy.context import RuleContext
 from fleet.policy.paths import expands_to
 from fleet.policy.rules.deletion import DELETING_WORDS
 from fleet.policy.rules.guard import Guard
@@ -18,25 +18,25 @@ _NO_BRANCH = re.compile(r"(?:\A|/)\.|\*|(?:/|\.lock)\Z")
 def force_push(rule: Rule) -> Guard:
     allows_lease = rule.allow_lease is not False
 
-    def check(attempt: Attempt) -> str | None:
-        return _first_git_call(attempt, lambda command: _is_forced(command, allows_lease))
+    def check(context: RuleContext) -> str | None:
+        return _first_git_call(context, lambda command: _is_forced(command, allows_lease))
 
     return Guard(check, frozenset({"command"}), clues=(("git", " hub "), ("push", "send-pack")))
 
 
 def discard(_rule: Rule) -> Guard:
-    def check(attempt: Attempt) -> str | None:
-        for verb, path, source, recursive, _remote in attempt.findings.accesses:
+    def check(context: RuleContext) -> str | None:
+        for verb, path, source, recursive, _remote in context.findings.accesses:
             folder, _, name = path.rpartition("/")
-            if verb == "delete" and recursive and folder in attempt.place.roots and expands_to(name, ".git"):
+            if verb == "delete" and recursive and folder in context.place.roots and expands_to(name, ".git"):
                 return source
-        return _first_git_call(attempt, _discards)
+        return _first_git_call(context, _discards)
 
     return Guard(check, frozenset({"command"}), clues=(("git",), (*_DISCARDS, *DELETING_WORDS)))
 
 
-def _first_git_call(attempt: Attempt, matches: Callable[[GitCommand], bool]) -> str | None:
-    for call in attempt.findings.calls.get("git", ()):
+def _first_git_call(context: RuleContext, matches: Callable[[GitCommand], bool]) -> str | None:
+    for call in context.findings.calls.get("git", ()):
         if matches(git_command(call.args)):
             return call.source
     return None

@@ -3,17 +3,18 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from fleet.policy.attempt import Attempt, Kind
+from fleet.formats.action import Kind
+from fleet.policy.context import RuleContext
 
 # Returns the part that matched, or None.
-Check = Callable[[Attempt], str | None]
+Check = Callable[[RuleContext], str | None]
 
 
 class Guard(NamedTuple):
     check: Check
     # The kinds of action that the check looks at.
     kinds: frozenset[Kind]
-    # The payload's fields that it cannot do without.
+    # The fields that it cannot do without, by their names in `Action.lost`.
     needs: frozenset[str] = frozenset({"command", "file_path", "tool_name"})
     # For a check of parsed commands: a command that is past the limits could match only if it has a word of each group.
     # A space in a clue is the edge of a word. None: the check does not depend on the analysis.

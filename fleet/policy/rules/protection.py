@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from fleet.formats.policy import Rule
-from fleet.policy.attempt import Attempt
+from fleet.policy.context import RuleContext
 from fleet.policy.findings import Call
 from fleet.policy.globs import Globs
 from fleet.policy.rules.deletion import DELETING_WORDS
@@ -59,16 +59,16 @@ def _our_paths(elsewhere: tuple[str, ...]) -> Globs:
 def protect_fleet(_: Rule) -> Guard:
     others = Globs(_OTHER_PATHS, contents=False)
 
-    def check(attempt: Attempt) -> str | None:
-        ours, place = _our_paths(attempt.caller.protected), attempt.place
-        for verb, path, source, recursive, remote in attempt.findings.accesses:
+    def check(context: RuleContext) -> str | None:
+        ours, place = _our_paths(context.caller.protected), context.place
+        for verb, path, source, recursive, remote in context.findings.accesses:
             if verb != "read" and (
                 ours.match(path, place)
                 or others.match_exactly(path, place)
                 or (recursive and not remote and ours.lie_under(path, place))
             ):
                 return source
-        calls = (call for calls in attempt.findings.calls.values() for call in calls)
+        calls = (call for calls in context.findings.calls.values() for call in calls)
         return next((call.source for call in calls if _controls_us(call)), None)
 
     clues = ("cursor", "fleet", "hooks.json", " mv ", " move", " chown ", " chmod ", *DELETING_WORDS)

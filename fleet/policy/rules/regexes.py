@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from fleet.policy.attempt import Attempt
+from fleet.policy.context import RuleContext
 from fleet.policy.rules.guard import Check
 
 _SET_MEMORY = 64 << 20
@@ -21,12 +21,12 @@ class Regexes:
         index = len(patterns)
         patterns.append(pattern)
 
-        def check(attempt: Attempt) -> str | None:
-            hits = attempt.regex_hits.get(field)
+        def check(context: RuleContext) -> str | None:
+            hits = context.regex_hits.get(field)
             if hits is None:
-                text = attempt.field(field)
-                hits = attempt.regex_hits[field] = found_in(text.encode(errors="replace"), patterns) if text else set()
-            return _first_match(pattern, attempt.field(field)) if index in hits else None
+                text = context.field(field)
+                hits = context.regex_hits[field] = found_in(text.encode(errors="replace"), patterns) if text else set()
+            return _first_match(pattern, context.field(field)) if index in hits else None
 
         return check
 

@@ -1,7 +1,7 @@
 """secret-files."""
 
 from fleet.formats.policy import Rule
-from fleet.policy.attempt import Attempt
+from fleet.policy.context import RuleContext
 from fleet.policy.globs import Globs
 from fleet.policy.paths import Place, has_wildcard
 from fleet.policy.rules.guard import Guard
@@ -38,11 +38,11 @@ def secret_files(rule: Rule) -> Guard:
             harmless.match_exactly(path, place) or allowed.match_exactly(path, place)
         )
 
-    def check(attempt: Attempt) -> str | None:
-        for access in attempt.findings.accesses:
+    def check(context: RuleContext) -> str | None:
+        for access in context.findings.accesses:
             if access.verb == "read":
                 paths = secret.expansions(access.path) if has_wildcard(access.path) else (access.path,)
-                if any(is_secret(path, attempt.place) for path in paths):
+                if any(is_secret(path, context.place) for path in paths):
                     return access.source
         return None
 

@@ -2,7 +2,7 @@
 
 import re
 
-from fleet.policy.findings import Verb
+from fleet.formats.action import Verb
 from fleet.policy.paths import UNKNOWN
 from fleet.policy.shell.downloads import save_download
 from fleet.policy.shell.printing import decode_base64

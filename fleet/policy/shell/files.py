@@ -3,7 +3,8 @@
 import re
 from typing import NamedTuple
 
-from fleet.policy.findings import Call, Verb
+from fleet.formats.action import Verb
+from fleet.policy.findings import Call
 from fleet.policy.paths import UNKNOWN
 from fleet.policy.shell.cmdlets import transfer
 from fleet.policy.shell.options import Options

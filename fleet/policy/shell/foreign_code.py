@@ -2,7 +2,8 @@
 
 import re
 
-from fleet.policy.findings import Call, Verb
+from fleet.formats.action import Verb
+from fleet.policy.findings import Call
 from fleet.policy.paths import UNKNOWN
 from fleet.policy.shell.cmdlets import transfer
 from fleet.policy.shell.literals import STRING, Literals

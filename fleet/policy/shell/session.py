@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
-from fleet.policy.findings import Access, Findings, Verb
+from fleet.formats.action import Verb
+from fleet.policy.findings import Access, Findings
 from fleet.policy.paths import UNKNOWN, Place, covers, has_wildcard, is_within, resolve
 
 Dialect = Literal["bash", "powershell", "cmd"]

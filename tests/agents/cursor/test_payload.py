@@ -4,6 +4,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from fleet.agents.cursor.actions import action_of
 from fleet.agents.cursor.events import EVENTS
 from fleet.agents.cursor.garbled import recover
 from fleet.agents.cursor.payload import native_path, parse_payload
@@ -173,6 +174,6 @@ PIECES = [
 @example(SHELL, b'{"command":' * 50_000)
 def test_no_input_raises(event, stdin):
     parsed = parse_payload(event, stdin)
-    assert parsed.event == event
+    assert parsed.event == action_of(parsed).event == event
     assert parsed.lost <= set(EVENTS[event].fields)
     assert isinstance(parsed.tool_input, dict)

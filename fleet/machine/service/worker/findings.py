@@ -2,7 +2,7 @@
 
 import time
 
-from fleet.agents.cursor.events import EVENTS
+from fleet.agents.registry import DEFAULT_AGENT
 from fleet.formats.checkin import Problem
 from fleet.formats.draft import Draft
 from fleet.formats.fault import FaultCode
@@ -23,7 +23,8 @@ class Findings:
             return
         self.cursor_version = (draft.cursor_version or self.cursor_version)[:40]
         if not _UNKNOWN.isdisjoint(draft.oddities):
-            self._unknown_shapes[draft.event if draft.event in EVENTS else "an unknown event"] = time.monotonic()
+            event = draft.event if draft.event in DEFAULT_AGENT.events else "an unknown event"
+            self._unknown_shapes[event] = time.monotonic()
         if fault:
             self._fault = (fault, time.monotonic())
 

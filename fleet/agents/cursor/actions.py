@@ -1,0 +1,137 @@
+"""From one of Cursor's payloads to an Action."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from fleet.agents.cursor import NAME, TITLE
+from fleet.agents.cursor.events import EVENTS, meaning_of
+from fleet.agents.cursor.payload import Payload, native_path
+from fleet.agents.files import files_used, first_text, named_path, verbs_of
+from fleet.formats.action import MCP_PREFIX, Action, FileUse, Kind, Labels
+from fleet.formats.codec import parse_structure
+from fleet.formats.policy import CaptureKind
+
+_COMMAND_KEYS = ("command", "chars", "input", "text", "data")
+_RESULT_FIELDS = ("tool_output", "result_json", "output", "content")
+_TOKENS = ("input", "output", "cache_read", "cache_write", "context")
+_MAX_GLOB_CHOICES = 100
+
+
+def action_of(payload: Payload) -> Action:
+    fields, event = payload.fields, EVENTS.get(payload.event)
+    tool, arguments, raw_arguments = _tool_call(payload)
+    kind, phase, _ = meaning_of(payload.event, tool)
+    # Only a command has a working folder among its arguments.
+    shell = arguments if kind == "command" else {}
+    result, exit_code = _result(payload, tool)
+    tokens = {name: _integer(fields.get(f"{name}_tokens")) for name in _TOKENS}
+    return Action(
+        agent=NAME,
+        agent_title=TITLE,
+        event=payload.event,
+        kind=kind,
+        phase=phase,
+        can_stop=event is not None and "deny" in event.enforces,
+        can_ask=event is not None and "ask" in event.enforces,
+        tool=tool,
+        arguments=arguments,
+        raw_arguments=raw_arguments,
+        command=first_text(shell, *_COMMAND_KEYS),
+        path=named_path(arguments),
+        files=(*files_used(kind, tool, arguments), *(_searched_globs(arguments) if tool == "Grep" else ())),
+        cwd=first_text(shell, "working_directory", "cwd") or payload.text("cwd"),
+        workspaces=tuple(payload.workspace_roots),
+        mcp_server=payload.text("mcp_server_name"),
+        mcp_addresses=tuple(filter(None, map(payload.text, ("url", "command")))) if kind == "mcp" else (),
+        text=payload.text(event.text) if event and event.text else "",
+        body=fields.get("edits"),
+        result=result,
+        error=payload.text("error_message"),
+        exit_code=exit_code,
+        duration_ms=_integer(fields.get("duration_ms", fields.get("duration"))),
+        tokens={name: count for name, count in tokens.items() if count is not None},
+        labels=_labels(fields, arguments),
+        path_capture=_path_capture(kind, tool),
+        oddities=payload.oddities,
+        lost=_lost(payload, kind, tool),
+        broken_text=payload.broken_text,
+        is_self_test=fields.get("fleet_self_test") is True,
+    )
+
+
+def _tool_call(payload: Payload) -> tuple[str, dict[str, Any], str]:
+    """The tool's name as preToolUse has it, its arguments, and their text if they came as text."""
+    event = EVENTS.get(payload.event)
+    if event and "tool_name" not in event.fields:
+        return event.tool, {name: payload.text(name) for name in event.fields if event.tool}, ""
+    name = payload.text("tool_name")
+    if name and payload.event.endswith("MCPExecution"):
+        name = MCP_PREFIX + name.removeprefix(MCP_PREFIX)
+    return name, payload.tool_input, payload.text("tool_input")
+
+
+def _searched_globs(arguments: dict[str, Any]) -> Iterator[FileUse]:
+    """The files that Grep's `glob` picks, with `*.{a,b}` as two."""
+    glob = first_text(arguments, "glob")
+    if glob and not glob.startswith("!"):
+        start, _, rest = glob.partition("{")
+        choices, _, end = rest.partition("}")
+        for choice in choices.split(",", _MAX_GLOB_CHOICES):
+            yield FileUse("read", f"{named_path(arguments) or '.'}/{start}{choice}{end}")
+
+
+def _result(payload: Payload, tool: str) -> tuple[object, int | None]:
+    """What the tool returned, and a command's exit code. Cursor sends it as JSON in a string, or as plain text."""
+    result = next(filter(None, map(payload.fields.get, _RESULT_FIELDS)), None)
+    if isinstance(result, str) and (structure := parse_structure(result)) is not None:
+        result = structure
+    if tool == "Shell" and isinstance(result, dict):
+        return result.get("output", result), _integer(result.get("exitCode", result.get("exit_code")))
+    return result, None
+
+
+def _labels(fields: dict[str, Any], arguments: dict[str, Any]) -> Labels:
+    path = first_text(fields, "file_path") or arguments.get("file_path") or arguments.get("path")
+    return Labels(
+        email=first_text(fields, "user_email"),
+        conversation=first_text(fields, "conversation_id", "session_id"),
+        generation=first_text(fields, "generation_id"),
+        parent_conversation=first_text(fields, "parent_conversation_id"),
+        model=first_text(fields, "model"),
+        cursor_version=first_text(fields, "cursor_version"),
+        tool_use_id=first_text(fields, "tool_use_id"),
+        subagent_id=first_text(fields, "subagent_id"),
+        subagent_type=first_text(fields, "subagent_type"),
+        status=first_text(fields, "status", "failure_type", "reason", "final_status", "trigger"),
+        cwd=native_path(first_text(fields, "cwd")),
+        path=native_path(path) if isinstance(path, str) else "",
+    )
+
+
+def _path_capture(kind: Kind, tool: str) -> tuple[CaptureKind, ...]:
+    """Write's path belongs to the edit. That of any other tool that may write is one of its arguments as well."""
+    if tool in ("Write", "TabWrite"):
+        return ("edits",)
+    return ("edits", "tool_input") if kind == "write" or tool.endswith("Write") else ("tool_input",)
+
+
+def _lost(payload: Payload, kind: Kind, tool: str) -> frozenset[str]:
+    """What damage took from the payload, under each name by which a rule may need it."""
+    lost = set(payload.lost)
+    if lost & {"command", "file_path", "tool_input"}:
+        lost.add("tool_input")
+        if kind == "command":
+            lost.add("command")
+        if verbs_of(kind, tool):
+            lost.add("file_path")
+    if "tool_name" in lost and EVENTS[payload.event].kind is None:
+        lost.add("kind")
+    is_damaged = "broken-json" in payload.oddities or "empty" in payload.oddities
+    names_server = first_text(payload.fields, "mcp_server_name", "url", "command")
+    if is_damaged and payload.event == "beforeMCPExecution" and not names_server:
+        lost.add("mcp_server_name")
+    return frozenset(lost)
+
+
+def _integer(value: Any) -> int | None:
+    return round(value) if type(value) in (int, float) and abs(value) < 2**53 else None

@@ -1,0 +1,20 @@
+"""Made-up callers, for a rule's examples, `fleet explain` and a replay."""
+
+import re
+
+from fleet.policy.decision import Caller
+
+CALLERS = {
+    "linux": Caller("dev", "/home/dev", "linux"),
+    "macos": Caller("dev", "/Users/dev", "macos"),
+    "windows": Caller("dev", "C:\\Users\\dev", "windows"),
+}
+
+
+def likely_caller(workspace: str, user: str = "", os: str = "") -> Caller:
+    """Neither a payload nor a record names the home, but the workspace is mostly in it."""
+    if os not in CALLERS:
+        os = "windows" if workspace[1:2] == ":" else "macos" if workspace.startswith("/Users/") else "linux"
+    home = re.match(r"(?:[A-Za-z]:)?[/\\](?:home|Users)[/\\]([^/\\]+)|/(root)\b", workspace)
+    user = user or (home and (home[1] or home[2])) or CALLERS[os].user
+    return CALLERS[os]._replace(user=user, home=home[0] if home else CALLERS[os].home.replace("dev", user))
