@@ -6,11 +6,12 @@ from urllib.parse import urlsplit
 
 from fleet.config.compile import logger_address
 from fleet.config.load import load_config
-from fleet.demo.mongod import create_first_admin, free_port, start_mongod
+from fleet.demo.mongod import free_port, start_mongod
 from fleet.demo.project import mongod_pid, write_project
 from fleet.errors import UsageError
 from fleet.formats.address import Credential
 from fleet.formats.uri import with_login
+from fleet.store.accounts import create_first_admin
 from fleet.store.login import open_as, save_login
 from fleet.store.setup import set_up
 

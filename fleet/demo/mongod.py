@@ -5,9 +5,6 @@ import subprocess
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
-
-from pymongo import MongoClient
 
 from fleet.errors import FleetError
 from fleet.packaging.programs import find_program
@@ -46,10 +43,3 @@ def start_mongod(folder: Path, port: int, options: Sequence[str] = ()) -> subpro
         f"mongod did not start (exit status {status}). {''.join(errors[:1])[:500]}".strip(),
         f"Check that port {port} is free and the disk has room. On x86-64, MongoDB needs a CPU with AVX.",
     )
-
-
-def create_first_admin(uri: str, username: str, password: str) -> None:
-    """A new server lets a client on loopback create one user."""
-    client: MongoClient[Any]
-    with MongoClient(uri) as client:
-        client.admin.command("createUser", username, pwd=password, roles=["root"])

@@ -4,6 +4,7 @@ import re
 import secrets
 from pathlib import Path
 
+from pymongo import MongoClient
 from pymongo.errors import OperationFailure
 
 from fleet.errors import UsageError
@@ -17,6 +18,13 @@ from fleet.store.setup import MACHINE_ROLE
 
 USER_NOT_FOUND, USER_EXISTS = 11, 51003
 _MACHINE_PREFIX = "machine-"
+
+
+def create_first_admin(uri: str, username: str, password: str) -> None:
+    """Create the root user of a new server, which lets a client on loopback do so once without a login."""
+    client: MongoClient[Document]
+    with MongoClient(uri) as client:
+        client.admin.command("createUser", username, pwd=password, roles=["root"])
 
 
 @driver_errors()

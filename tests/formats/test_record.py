@@ -13,7 +13,7 @@ from fleet.formats.codec import from_document
 from fleet.formats.draft import Draft
 from fleet.formats.identity import load_signer, machine_id, new_epoch, new_signing_key, public_key_of
 from fleet.formats.record import project_of, seal, signature_holds, unseal
-from fleet.trail.numbers import Numbers
+from fleet.trail.audit.number_set import NumberSet
 
 KEY = new_signing_key()
 SIGNER = load_signer(KEY, new_epoch())
@@ -74,7 +74,7 @@ def test_sealing_needs_no_driver():
 
 @given(st.lists(st.tuples(st.integers(0, 40), st.integers(0, 5))), st.integers(0, 50), st.integers(0, 50))
 def test_numbers_behave_as_a_set(runs, first, last):
-    numbers, model = Numbers(), set()
+    numbers, model = NumberSet(), set()
     for start, more in runs:
         numbers.add(start, start + more)
         model.update(range(start, start + more + 1))

@@ -24,11 +24,11 @@ from pathlib import Path
 import trustme
 from platformdirs import user_cache_path
 
-from fleet.demo.mongod import create_first_admin
 from fleet.formats.address import LoggerAddress
 from fleet.packaging.programs import find_program
 from fleet.packaging.runtime.build import build_runtime
 from fleet.packaging.runtime.targets import this_target
+from fleet.store.accounts import create_first_admin
 from fleet.store.login import open_as
 from fleet.store.setup import set_up
 from tests.support.project import Project

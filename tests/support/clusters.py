@@ -10,9 +10,10 @@ import trustme
 from pymongo import MongoClient
 from pymongo.errors import PyMongoError
 
-from fleet.demo.mongod import create_first_admin, start_mongod
+from fleet.demo.mongod import start_mongod
 from fleet.formats.address import LoggerAddress
 from fleet.packaging.programs import find_program
+from fleet.store.accounts import create_first_admin
 from tests.support.ports import reserve_port
 
 

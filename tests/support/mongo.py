@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import pytest
 
-from fleet.demo.mongod import create_first_admin, start_mongod
+from fleet.demo.mongod import start_mongod
 from fleet.formats.address import LoggerAddress
+from fleet.store.accounts import create_first_admin
 from tests.support.ports import reserve_port
 
 # A database keeps some 40 files open, by default for five minutes after it is dropped.

@@ -3,8 +3,8 @@
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from fleet.demo.mongod import create_first_admin
 from fleet.formats.address import LoggerAddress
+from fleet.store.accounts import create_first_admin
 from fleet.store.client.connection import Database
 from fleet.store.login import open_as
 from fleet.store.setup import set_up
