@@ -68,7 +68,7 @@ def _with_secrets(request: Request, release: Release | None, lines: bytes) -> Re
         else:
             raise UsageError("The credential is not a MongoDB URI with a login.", GET_ONE)
     if release and release.logger and credential:
-        from fleet.store.client.rights import check_if_reachable
+        from fleet.machine.uplink.mongodb import check_if_reachable
 
         if unchecked := check_if_reachable(release.logger, credential):
             _write(f"Note: {unchecked}")

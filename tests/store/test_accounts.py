@@ -6,11 +6,13 @@ from msgspec.structs import replace
 from pymongo.errors import OperationFailure, WriteError
 
 from fleet.errors import FleetError, UsageError
+from fleet.machine.uplink import reports
+from fleet.machine.uplink.mongodb import MongoUplink
 from fleet.store import registry, schema
 from fleet.store.accounts import create_account, create_machine_account, drop_account, machine_accounts
 from fleet.store.client.collections import INSERTED, MANAGED
 from fleet.store.client.connection import LoginRefused, connect
-from fleet.store.client.ingest import check_in, deliver
+from fleet.store.client.ingest import deliver
 from fleet.store.client.rights import check_insert_only
 from fleet.store.setup import MACHINE_ROLE, read_settings, retention_horizon, set_up
 from fleet.trail.filters import Filter
@@ -150,7 +152,7 @@ def test_revoking_shuts_out_a_machine_that_shares_its_account(logger_db, logger_
     with connect(logger_address, shared) as db:
         assert list(deliver(db, [laptop.seal(), other.seal()]).refused) == [0]
         with pytest.raises(FleetError, match="refused"):
-            check_in(db, laptop.signer, laptop.health())
+            reports.check_in(MongoUplink(db), laptop.signer, laptop.health())
 
 
 def test_a_revoked_key_stays_revoked(logger_db):

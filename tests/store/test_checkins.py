@@ -11,8 +11,9 @@ from msgspec.structs import replace
 from fleet.formats.checkin import Health, Problem
 from fleet.formats.codec import to_document
 from fleet.formats.record import seal_fields
+from fleet.machine.uplink import reports
+from fleet.machine.uplink.mongodb import MongoUplink
 from fleet.store.checkins import find_clones, latest_check_ins
-from fleet.store.client import ingest
 from fleet.store.client.collections import CHECKINS
 from tests.support.trail import TrailMachine, as_arrived, now_ms
 
@@ -44,7 +45,7 @@ def clones(machine):
 def test_the_newest_of_each_machine_is_found(logger_db, laptop):
     other, quiet = TrailMachine(logger_db, "other"), TrailMachine(logger_db, "quiet")
     for release in ("r1", "r2", "r3"):
-        ingest.check_in(logger_db, laptop.signer, laptop.health(release=release))
+        reports.check_in(MongoUplink(logger_db), laptop.signer, laptop.health(release=release))
     other.check_in(ago=2 * HOUR)
     found = latest_check_ins(logger_db, {each.id: each.signer.public_key for each in (laptop, other, quiet)})
     assert found.keys() == {laptop.id, other.id}
@@ -81,9 +82,9 @@ def test_a_wrong_clock_does_not_date_a_real_check_in(logger_db, laptop, monkeypa
     true_ns = time.time_ns
     with monkeypatch.context() as patch:
         patch.setattr(time, "time_ns", lambda: true_ns() + 365 * 86_400 * 10**9)
-        ingest.check_in(logger_db, laptop.signer, laptop.health(release="a year ahead"))
+        reports.check_in(MongoUplink(logger_db), laptop.signer, laptop.health(release="a year ahead"))
     assert age(latest(laptop)) == 0
-    ingest.check_in(logger_db, laptop.signer, laptop.health(release="mended"))
+    reports.check_in(MongoUplink(logger_db), laptop.signer, laptop.health(release="mended"))
     assert latest(laptop).health.release == "mended"
 
 

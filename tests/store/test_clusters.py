@@ -6,11 +6,13 @@ import pytest
 from msgspec.structs import replace
 
 from fleet.errors import FleetError
+from fleet.machine.uplink import reports
+from fleet.machine.uplink.mongodb import MongoUplink
 from fleet.store import desired, registry
 from fleet.store.accounts import create_machine_account
 from fleet.store.client import connection
 from fleet.store.client.connection import connect, connect_uri
-from fleet.store.client.ingest import check_in, deliver, register
+from fleet.store.client.ingest import deliver
 from fleet.store.client.rights import check_insert_only
 from fleet.store.login import open_as
 from fleet.store.setup import set_up
@@ -38,16 +40,16 @@ def exercise(cluster, db, upset):
     laptop, credential = TrailMachine(db), create_machine_account(db, "laptop-1")
     check_insert_only(cluster.address, credential)
     with connect(cluster.address, credential, 120) as machine:
-        register(machine, laptop.signer, laptop.health())
+        reports.register(MongoUplink(machine), laptop.signer, laptop.health())
         batch = [laptop.seal(command="ls", conversation="c", user=f"u{number % 2}") for number in range(400)]
         assert deliver(machine, batch[:300]).refused == {}
         first = list(read_arrivals(db, Filter(), position_at(None)))
         upset()
         assert eventually(lambda: try_to_deliver(machine, batch)).refused == {}
-        register(machine, laptop.signer, laptop.health())
+        reports.register(MongoUplink(machine), laptop.signer, laptop.health())
         assert list(deliver(machine, [laptop.seal(event=1)]).refused) == [0]
         laptop.seq -= 1
-        check_in(machine, laptop.signer, laptop.health())
+        reports.check_in(MongoUplink(machine), laptop.signer, laptop.health())
     second = list(read_arrivals(db, Filter(), first[-1][1]))
     exported = [entry for entries, _ in first + second for entry in entries]
     assert sorted(entry.record.seq for entry in exported) == list(range(1, 401))

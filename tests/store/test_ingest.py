@@ -6,6 +6,8 @@ import pytest
 
 from fleet.errors import FleetError
 from fleet.formats.record import milliseconds, signature_holds, unseal
+from fleet.machine.uplink import reports
+from fleet.machine.uplink.mongodb import MongoUplink
 from fleet.store.accounts import create_machine_account
 from fleet.store.client import ingest
 from fleet.store.client.connection import connect
@@ -77,16 +79,16 @@ def test_a_stale_arrival_stamp_is_retried_and_not_lost(logger_db, as_machine, la
 
 def test_registering_is_idempotent(logger_db, as_machine, laptop):
     for host in ("one", "two"):
-        ingest.register(as_machine, laptop.signer, laptop.health(host=host))
+        reports.register(MongoUplink(as_machine), laptop.signer, laptop.health(host=host))
     assert [entry["host"] for entry in logger_db.registrations.find()] == ["one"]
 
 
 def test_a_check_in_is_signed_with_the_skew_at_that_moment(logger_db, as_machine, laptop, monkeypatch):
     real = time.time_ns
     monkeypatch.setattr(time, "time_ns", lambda: real() + 3600 * 10**9)
-    ingest.check_in(as_machine, laptop.signer, laptop.health())
+    skew_s = reports.check_in(MongoUplink(as_machine), laptop.signer, laptop.health())
     stored = logger_db.checkins.find_one()
-    assert stored["clock_skew_s"] == pytest.approx(3600, abs=30)
+    assert stored["clock_skew_s"] == skew_s == pytest.approx(3600, abs=30)
     assert signature_holds("check-in", stored, laptop.signer.public_key)
     assert not signature_holds("record", stored, laptop.signer.public_key)
-    assert abs(ingest.clock_skew_s(as_machine)) < 30
+    assert MongoUplink(as_machine).time_ms() == pytest.approx(real() / 10**6, abs=30_000)

@@ -14,6 +14,8 @@ from fleet.formats.draft import Draft
 from fleet.formats.identity import load_signer, new_epoch, new_signing_key
 from fleet.formats.messages import MachineFacts
 from fleet.formats.record import milliseconds, seal, seal_fields, sort_time, unseal
+from fleet.machine.uplink import reports
+from fleet.machine.uplink.mongodb import MongoUplink
 from fleet.store import registry
 from fleet.store.client import ingest
 from fleet.store.client.collections import CHECKINS, EVENTS, REGISTRATIONS
@@ -139,7 +141,7 @@ class TrailMachine:
         self._plant(CHECKINS, self.sealed_check_in(datetime.now(UTC) - ago, **changes), ago)
 
     def register(self, *, ago=None):
-        ingest.register(self.db, self.signer, self.health())
+        reports.register(MongoUplink(self.db), self.signer, self.health())
         if ago:
             ours = {"machine": self.id, "epoch": self.signer.epoch}
             change = {"$set": {"received": datetime.now(UTC) - ago}}

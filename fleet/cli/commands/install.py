@@ -55,7 +55,7 @@ def _parse_credential(text: str) -> Credential:
 
 
 def _read_credential(address: LoggerAddress | None) -> Credential:
-    from fleet.store.client.rights import check_if_reachable
+    from fleet.machine.uplink.mongodb import check_if_reachable
 
     if address is None:
         raise UsageError("fleet.yaml names no logger, so no credential is needed.", "Leave out --credential-stdin.")

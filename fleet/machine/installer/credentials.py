@@ -73,13 +73,13 @@ def is_stored(layout: Layout, installed: Installed, credential: Credential) -> b
 
 
 def refuse_if_wrong(address: LoggerAddress, credential: Credential) -> None:
-    """Before it replaces another. A logger that cannot be reached proves nothing against it."""
-    from fleet.store.client.connection import LoginRefused, connect
+    """Try a credential before it replaces another. It passes if the logger cannot be reached."""
+    from fleet.machine.uplink.interface import CredentialRefused, open_uplink
 
     try:
-        with connect(address, credential) as database:
-            database.command("ping")
-    except LoginRefused as error:
+        with open_uplink(address, credential) as uplink:
+            uplink.time_ms()
+    except CredentialRefused as error:
         raise FleetError(
             f"The logger refuses the new credential of {credential.username}, so the old one stays.",
             "Check its password and its authentication database.",

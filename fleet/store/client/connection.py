@@ -29,7 +29,7 @@ UNAUTHORIZED, AUTHENTICATION_FAILED = 13, 18
 # Atlas answers with one code for every refusal.
 ATLAS_REFUSAL = 8000
 # The longest that a machine waits for an answer from a logger that took the connection.
-MACHINE_PATIENCE_S = 45
+MACHINE_TIMEOUT_S = 45
 
 
 class LoginRefused(FleetError):
@@ -38,16 +38,16 @@ class LoginRefused(FleetError):
 
 @contextmanager
 def connect(address: LoggerAddress, credential: Credential, timeout_s: float = 10) -> Iterator[Database]:
-    """As a machine: one working connection for each server, and no call that can wait for ever."""
+    """Connect as a machine: one working connection for each server, and no call that can wait for ever."""
     uri = with_login(address.uri, credential)
-    limits = {"maxPoolSize": 1, "socketTimeoutMS": MACHINE_PATIENCE_S * 1000}
+    limits = {"maxPoolSize": 1, "socketTimeoutMS": MACHINE_TIMEOUT_S * 1000}
     with connect_uri(uri, address, timeout_s, **limits) as db:
         yield db
 
 
 @contextmanager
 def connect_uri(uri: str, address: LoggerAddress, timeout_s: float, **limits: Any) -> Iterator[Database]:
-    """`uri` has the login. Options given here win over its own, so it cannot weaken TLS or acknowledgement."""
+    """Connect by a URI with its login. Our options win over its own, so it cannot weaken TLS or acknowledgement."""
     parsed = parse_uri(uri)
     with ExitStack() as stack, driver_errors():
         try:
@@ -98,7 +98,7 @@ def _asks_for_tls(name: str, value: str) -> bool:
 
 
 def _on_loopback(servers: list[ServerDescription]) -> list[ServerDescription]:
-    """A replica set can name members elsewhere, which get nothing without verified TLS."""
+    """Keep to loopback: a replica set can name members elsewhere, which get nothing without verified TLS."""
     return [server for server in servers if is_loopback(server.address[0])]
 
 

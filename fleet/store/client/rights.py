@@ -1,28 +1,13 @@
 """Checking that a machine's account may insert, and do nothing else."""
 
-from fleet.errors import FleetError, UsageError
+from fleet.errors import UsageError
 from fleet.formats.address import Credential, LoggerAddress
 from fleet.store.client.collections import INSERTED
-from fleet.store.client.connection import LoginRefused, connect
-
-
-def check_if_reachable(address: LoggerAddress, credential: Credential) -> str:
-    """For an install, which may happen off the VPN. Returns a note if the account could not be checked."""
-    try:
-        check_insert_only(address, credential)
-    except LoginRefused as error:
-        raise FleetError(
-            f"The logger refuses the login of {credential.username}.", "Make a new one with `fleet logger enrol`."
-        ) from error
-    except UsageError:
-        raise
-    except FleetError as error:
-        return f"The account was not checked, and events wait in the spool. {error.cause}"
-    return ""
+from fleet.store.client.connection import connect
 
 
 def check_insert_only(address: LoggerAddress, credential: Credential) -> None:
-    """Every laptop's administrator can read this credential, so it may insert our documents and nothing more."""
+    """Raise unless the account can insert our documents and nothing more: a laptop's administrator can read it."""
     with connect(address, credential) as db:
         rights = db.command("connectionStatus", showPrivileges=True)["authInfo"].get("authenticatedUserPrivileges", [])
     database, name = address.database, credential.username

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import asdict
 
@@ -16,10 +16,8 @@ from fleet.formats.checkin import Health, LoggerState
 from fleet.formats.identity import Signer
 from fleet.machine.service.backoff import backoff_s
 from fleet.machine.service.worker.recorder import Recorder, SpoolFault
-
-# The driver is imported on the shipping thread, so that hooks are answered meanwhile, and never without a logger.
-if TYPE_CHECKING:
-    from fleet.store.client.connection import Database
+from fleet.machine.uplink.interface import CredentialRefused, Uplink, open_uplink
+from fleet.machine.uplink.reports import check_in, register
 
 # How long a record waits for others to share its batch, and a connection for more work.
 GATHER_S = 0.5
@@ -28,13 +26,15 @@ CHECK_IN_S = 300
 # How long a stop waits for the last records and a check-in.
 STOP_WAIT_S = 2
 LONGEST_BACKOFF_S = 300
-# A backlog of this age is news in itself, and so is its end.
+# A check-in is sent when the backlog gets this old, and again when it has cleared.
 OLD_BACKLOG_S = 60
 
 log = logging.getLogger(__name__)
 
 
 class Route(NamedTuple):
+    """Where records go, and as whom."""
+
     address: LoggerAddress
     credential: Credential
     signer: Signer
@@ -54,10 +54,10 @@ class Shipper:
         self._wants_check_in = False
         # The rest belongs to the shipping thread.
         self._connection = ExitStack()
-        self._open: tuple[Route, Database] | None = None
+        self._open: tuple[Route, Uplink] | None = None
         self._registered: Route | None = None
         self._next_check_in = 0.0
-        self._last_news: object = None
+        self._reported_health: object = None
         self._reported_seq = 0
 
     def start(self) -> None:
@@ -71,7 +71,7 @@ class Shipper:
                 self._attempt_in(0)
 
     def ship_soon(self) -> None:
-        """There is a new record, or health may have changed. This does not cut a back-off short."""
+        """Schedule an attempt, for a new record or a change of health. It does not cut a back-off short."""
         with self._changed:
             if not self._failures:
                 self._attempt_in(GATHER_S)
@@ -85,7 +85,7 @@ class Shipper:
             self._changed.wait_for(lambda: self._ended >= attempt or not self._route, wait_s)
 
     def check_in_before_stop(self) -> None:
-        """The last number in a check-in lets an audit notice that records at the end are missing."""
+        """Report the last record number, with which an audit can notice that records at the end are missing."""
         if self.state == "reachable" and self._recorder.totals.last_seq != self._reported_seq:
             self.ship_now(wait_s=STOP_WAIT_S)
 
@@ -96,9 +96,9 @@ class Shipper:
 
     def _run(self) -> None:
         while True:
-            if not self._await_turn(LINGER_S):
+            if not self._wait_until_due(LINGER_S):
                 self._disconnect()
-                while not self._await_turn(CHECK_IN_S):
+                while not self._wait_until_due(CHECK_IN_S):
                     pass
             with self._changed:
                 route, self._due = self._route, float("inf")
@@ -112,7 +112,7 @@ class Shipper:
                     self._plan_next(state, error)
                 self._changed.notify_all()
 
-    def _await_turn(self, longest_s: float) -> bool:
+    def _wait_until_due(self, longest_s: float) -> bool:
         give_up = time.monotonic() + longest_s
         with self._changed:
             while (wait_s := min(self._due, give_up) - time.monotonic()) > 0:
@@ -130,22 +130,18 @@ class Shipper:
             self._attempt_in(self._next_check_in - time.monotonic())
 
     def _attempt(self, route: Route) -> tuple[LoggerState, str]:
-        from fleet.store.client.connection import LoginRefused
-
         try:
             self._ship(route)
         except SpoolFault as fault:
             return "reachable", str(fault)
         except Exception as error:
             self._disconnect()
-            self._next_check_in = 0  # Say so as soon as the outage is over.
-            state: LoggerState = "refused" if isinstance(error, LoginRefused) else "unreachable"
+            self._next_check_in = 0  # Check in as soon as the outage is over.
+            state: LoggerState = "refused" if isinstance(error, CredentialRefused) else "unreachable"
             return state, str(error) if isinstance(error, FleetError) else f"Shipping failed: {error!r}"
         return "reachable", ""
 
     def _ship(self, route: Route) -> None:
-        from fleet.store.client.ingest import register
-
         if self._registered != route:
             register(self._connect(route), route.signer, self._health())
             self._registered, self._next_check_in = route, 0
@@ -159,14 +155,12 @@ class Shipper:
         self._check_in(route)
 
     def _ship_batch(self, route: Route) -> bool:
-        """Whether a backlog remains."""
-        from fleet.store.client.ingest import deliver
-
+        """Send the oldest records. Returns whether a backlog remains."""
         batch = self._recorder.batch()
         if not batch.rows:
             return False
         waiting = self._recorder.totals.sealed
-        refused = deliver(self._connect(route), [row.body for row in batch.rows]).refused
+        refused = self._connect(route).send([row.body for row in batch.rows])
         if refused:
             log.warning("The logger refused %d records: %s", len(refused), next(iter(refused.values())))
         self._recorder.settle(batch, refused)
@@ -174,25 +168,19 @@ class Shipper:
         return waiting > len(batch.rows) and route == self._route
 
     def _check_in(self, route: Route) -> None:
-        """If it is time, or there is news."""
-        from fleet.store.client.ingest import check_in, clock_skew_s
-
+        """Check in if it is time, or if health has changed."""
         health = self._health()
-        news = _news_in(health)
-        if news != self._last_news or time.monotonic() >= self._next_check_in:
+        summary = _summary_of(health)
+        if summary != self._reported_health or time.monotonic() >= self._next_check_in:
             self._recorder.sync()
-            db = self._connect(route)
-            check_in(db, route.signer, health)
-            self.clock_skew_s = clock_skew_s(db)
-            self._last_news, self._reported_seq = news, health.last_seq
+            self.clock_skew_s = check_in(self._connect(route), route.signer, health)
+            self._reported_health, self._reported_seq = summary, health.last_seq
             self._next_check_in = time.monotonic() + CHECK_IN_S * random.uniform(0.8, 1.2)
 
-    def _connect(self, route: Route) -> "Database":
-        from fleet.store.client.connection import connect
-
+    def _connect(self, route: Route) -> Uplink:
         if self._open is None or self._open[0] != route:
             self._disconnect()
-            self._open = (route, self._connection.enter_context(connect(route.address, route.credential)))
+            self._open = (route, self._connection.enter_context(open_uplink(route.address, route.credential)))
         return self._open[1]
 
     def _disconnect(self) -> None:
@@ -201,7 +189,7 @@ class Shipper:
             self._connection.close()
 
 
-def _news_in(health: Health) -> object:
-    """All but the figures that change with every record."""
+def _summary_of(health: Health) -> object:
+    """What is worth a check-in when it changes: all but the figures that move with every record."""
     moving = ("last_seq", "shipped_seq", "backlog", "backlog_age_s", "clock_skew_s")
     return [value for name, value in asdict(health).items() if name not in moving], health.backlog_age_s > OLD_BACKLOG_S

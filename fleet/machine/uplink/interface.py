@@ -1,0 +1,35 @@
+"""What a machine does at the logger: register, send records, check in, and ask the time."""
+
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from fleet.errors import FleetError
+from fleet.formats.address import Credential, LoggerAddress
+
+
+class CredentialRefused(FleetError):
+    """The logger answered, and does not accept this machine's credential."""
+
+
+class Uplink(Protocol):
+    """An open connection, for one thread. It carries sealed bytes and never holds the signing key.
+
+    A method that raises FleetError may be called again with the same bytes: the logger stores each id once.
+    """
+
+    def register(self, registration: bytes) -> None: ...
+
+    def send(self, records: list[bytes]) -> dict[int, str]:
+        """Returns, by place in the list, why the logger will never take a record. All the others are stored."""
+
+    def check_in(self, check_in: bytes) -> None: ...
+
+    def time_ms(self) -> int:
+        """The logger's clock, in milliseconds since 1970."""
+
+
+def open_uplink(address: LoggerAddress, credential: Credential) -> AbstractContextManager[Uplink]:
+    """The driver is slow to import, so it is loaded here: only with a logger, and never while a hook waits."""
+    from fleet.machine.uplink.mongodb import open_mongodb
+
+    return open_mongodb(address, credential)

@@ -1,0 +1,147 @@
+"""When the shipper sends what, with a real spool and a stand-in uplink. test_shipper.py has a real MongoDB."""
+
+import subprocess
+import sys
+from contextlib import closing, contextmanager
+
+import pytest
+
+from fleet.errors import FleetError
+from fleet.formats.address import Credential, LoggerAddress
+from fleet.formats.checkin import Health
+from fleet.formats.draft import Draft
+from fleet.formats.identity import load_signer, new_signing_key
+from fleet.formats.record import signature_holds, unseal
+from fleet.machine.layout import layout_for
+from fleet.machine.service.supervisor.monitor import open_sequence_file
+from fleet.machine.service.worker import shipper as shipping
+from fleet.machine.service.worker.recorder import Recorder
+from fleet.machine.service.worker.shipper import Route, Shipper
+from fleet.machine.spool import database
+from fleet.machine.spool.pending import own_event
+from fleet.machine.uplink.interface import CredentialRefused, Uplink
+from tests.support.sandbox import eventually
+
+SIGNER = load_signer(new_signing_key(), "epoch")
+ROUTE = Route(LoggerAddress("", "", ""), Credential("laptop", "first"), SIGNER)
+
+
+class ListUplink(Uplink):
+    """Lists what it is given: "register", the numbers in a batch, or "check in"."""
+
+    def __init__(self):
+        self.calls, self.failure, self.is_open = [], None, False
+
+    @contextmanager
+    def open(self, address, credential):
+        self.is_open = True
+        yield self
+        self.is_open = False
+
+    def register(self, registration):
+        self._take("registration", [registration], "register")
+
+    def send(self, records):
+        self._take("record", records, [unseal(record)["seq"] for record in records])
+        return {}
+
+    def check_in(self, check_in):
+        self._take("check-in", [check_in], "check in")
+
+    def time_ms(self):
+        return 0
+
+    def _take(self, kind, sealed, call):
+        if self.failure:
+            raise self.failure
+        assert all(signature_holds(kind, unseal(each), SIGNER.public_key) for each in sealed)
+        self.calls.append(call)
+
+
+class Laptop:
+    def __init__(self, recorder, uplink):
+        self.recorder, self.uplink, self.release = recorder, uplink, "first"
+        self.shipper = Shipper(recorder, lambda: Health(release=self.release, last_seq=recorder.totals.last_seq))
+
+    def record(self, count=1):
+        for _ in range(count):
+            self.recorder.record(own_event(Draft(event="stop")))
+
+    def after(self, trigger):
+        """The calls of the one attempt that `trigger` starts."""
+        self.uplink.calls, ended = [], self.shipper._ended
+        trigger()
+        with self.shipper._changed:
+            assert self.shipper._changed.wait_for(lambda: self.shipper._ended > ended, 120)
+        return self.uplink.calls
+
+
+@pytest.fixture
+def laptop(tmp_path, monkeypatch):
+    """It has registered and checked in."""
+    layout, uplink = layout_for("sandbox", root=str(tmp_path)), ListUplink()
+    for folder in (layout.spool, layout.private):
+        folder.mkdir(parents=True)
+    monkeypatch.setattr(shipping, "open_uplink", uplink.open)
+    monkeypatch.setattr(shipping, "GATHER_S", 0)
+    monkeypatch.setattr(shipping, "LINGER_S", 0)
+    monkeypatch.setattr(shipping, "STOP_WAIT_S", 120)
+    monkeypatch.setattr(shipping, "backoff_s", lambda failures, longest_s: 3600)
+    with open_sequence_file(layout) as file, closing(Recorder(layout, file.fileno(), lambda record: None)) as recorder:
+        recorder.sign_with(SIGNER)
+        made = Laptop(recorder, uplink)
+        made.shipper.start()
+        assert made.after(lambda: made.shipper.set_route(ROUTE)) == ["register", "check in"]
+        yield made
+        made.shipper.set_route(None)
+
+
+def test_a_backlog_leaves_in_batches_and_the_connection_is_then_closed(laptop, monkeypatch):
+    monkeypatch.setattr(database, "BATCH_RECORDS", 2)
+    laptop.record(5)
+    assert laptop.after(laptop.shipper.ship_soon) == [[1, 2], [3, 4], [5]]
+    assert laptop.recorder.totals.sealed == 0
+    eventually(lambda: not laptop.uplink.is_open)
+
+
+def test_only_a_change_of_health_or_a_request_brings_a_check_in_forward(laptop):
+    assert laptop.after(laptop.shipper.ship_soon) == []
+    laptop.release = "second"
+    assert laptop.after(laptop.shipper.ship_soon) == ["check in"]
+    assert laptop.after(laptop.shipper.ship_now) == ["check in"]
+
+
+@pytest.mark.parametrize(("error", "state"), [(FleetError, "unreachable"), (CredentialRefused, "refused")])
+def test_after_a_failure_records_wait_out_the_back_off_unless_asked_for(laptop, error, state):
+    shipper, laptop.uplink.failure = laptop.shipper, error("No.")
+    laptop.record()
+    assert laptop.after(shipper.ship_soon) == []
+    assert (shipper.state, shipper.error, laptop.recorder.totals.sealed) == (state, "No.", 1)
+    laptop.uplink.failure, due = None, shipper._due
+    shipper.ship_soon()
+    assert shipper._due == due
+    assert laptop.after(shipper.ship_now) == [[1], "check in"]
+    assert (shipper.state, shipper.error) == ("reachable", "")
+
+
+def test_a_new_credential_ends_the_back_off_and_registers_first(laptop):
+    laptop.uplink.failure = CredentialRefused("No.")
+    laptop.record()
+    laptop.after(laptop.shipper.ship_soon)
+    laptop.uplink.failure, route = None, ROUTE._replace(credential=Credential("laptop", "second"))
+    assert laptop.after(lambda: laptop.shipper.set_route(route)) == ["register", [1], "check in"]
+
+
+def test_a_stop_checks_in_only_if_there_were_new_records(laptop):
+    laptop.uplink.calls = []
+    laptop.shipper.check_in_before_stop()
+    assert laptop.uplink.calls == []
+    laptop.record()
+    laptop.shipper.check_in_before_stop()
+    assert laptop.uplink.calls == [[1], "check in"]
+
+
+@pytest.mark.parametrize("module", ["service.worker.main", "installer.main"])
+def test_no_network_library_is_loaded_until_it_is_needed(module):
+    code = f"import sys, fleet.machine.{module}; print({{'bson', 'pymongo', 'urllib3'}} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
