@@ -1,19 +1,24 @@
 """Reports to a real HTTP server on loopback."""
 
 import json
+import logging
 import queue
 import secrets
+import select
+import socket
 import ssl
 import threading
+from base64 import b64encode
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.error import URLError
 
 import pytest
 import trustme
 from msgspec.structs import replace
+from urllib3.exceptions import SSLError
 
 from fleet.formats.draft import Draft
 from fleet.formats.release import Webhook
+from fleet.machine.service.worker import webhooks
 from fleet.machine.service.worker.webhooks import Sender, body_of, post, triggers_of
 from fleet.machine.spool.pending import own_event
 from tests.machine.service.rig import FORCE_PUSH, problems_of
@@ -42,6 +47,16 @@ class Receiver(BaseHTTPRequestHandler):
 
     do_GET = do_POST
 
+    def do_CONNECT(self):
+        """The board also serves as a web proxy, to ports of this machine."""
+        self.server.received.put((self.path, self.headers["Proxy-Authorization"], {}))
+        with socket.create_connection(("127.0.0.1", int(self.path.rpartition(":")[2]))) as far:
+            self.send_response(200)
+            self.end_headers()
+            other = {self.connection: far, far: self.connection}
+            while data := (ready := select.select(other, [], [])[0][0]).recv(65536):
+                other[ready].sendall(data)
+
     def log_message(self, *_):
         pass
 
@@ -52,6 +67,21 @@ def board():
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
         server.may_answer.set()
+        server.shutdown()
+
+
+@pytest.fixture
+def tls_board(monkeypatch):
+    """With a certificate from its own authority, `ca_pem`. No proxy is set."""
+    for name in ("http_proxy", "https_proxy", "no_proxy"):
+        monkeypatch.setenv(name, "")
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    with Board() as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        server.url, server.ca_pem = server.url.replace("http", "https"), authority.cert_pem.bytes().decode()
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
         server.shutdown()
 
 
@@ -100,22 +130,52 @@ def test_a_failure_never_quotes_the_token():
     sender = Sender(webhook_to("http://127.0.0.1:1/ {token}", token="url"), lambda: None)
     sender.token = secrets.token_hex(8)
     sender.offer(own_event(Draft(event="stop")), "machine")
-    assert sender.token not in eventually(lambda: sender.problem)
+    assert eventually(lambda: sender.problem) == "The webhook board cannot be reached (ConnectionRefusedError)."
     sender.is_retired = True
 
 
-def test_tls_is_verified_against_the_admins_authority_too(monkeypatch):
-    monkeypatch.setenv("no_proxy", "*")
-    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("127.0.0.1").configure_cert(context)
-    with Board() as server:
-        server.socket = context.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        webhook = webhook_to(server.url.replace("http", "https"))
-        with pytest.raises(URLError, match="CERTIFICATE_VERIFY_FAILED"):
-            post(webhook, "", "", b"{}")
-        assert post(webhook, "", authority.cert_pem.bytes().decode(), b"{}") == 204
-        server.shutdown()
+def test_an_odd_answer_does_not_put_the_token_in_the_log(board, monkeypatch):
+    logged, token = [], secrets.token_hex(8)
+    handler = logging.Handler()
+    handler.emit = logged.append
+    monkeypatch.setattr(logging.root, "handlers", [handler])
+    monkeypatch.setattr(Receiver, "end_headers", lambda self: self.wfile.write(b"HTTP/1.0 204 OK\r\nno colon\r\n\r\n"))
+    assert post(webhook_to(board.url + "/{token}", token="url"), token, "", b"{}") == 204
+    assert not [record for record in logged if token in record.getMessage()]
+
+
+def test_a_server_that_never_answers_costs_only_the_time_out(board, monkeypatch):
+    monkeypatch.setattr(webhooks, "TIMEOUT_S", 0.05)
+    board.may_answer.clear()
+    sender = Sender(webhook_to(board.url), lambda: None)
+    sender.offer(own_event(Draft(event="stop")), "machine")
+    assert "TimeoutError" in eventually(lambda: sender.problem)
+    sender.is_retired = True
+
+
+def test_tls_is_verified_against_the_admins_authority_too(tls_board):
+    with pytest.raises(SSLError, match="CERTIFICATE_VERIFY_FAILED"):
+        post(webhook_to(tls_board.url), "", "", b"{}")
+    assert post(webhook_to(tls_board.url), "", tls_board.ca_pem, b"{}") == 204
+
+
+@pytest.mark.parametrize("scheme", ["", "http://", "https://"])
+def test_https_goes_through_the_systems_proxy_with_its_login(board, tls_board, monkeypatch, scheme):
+    webhook = webhook_to(tls_board.url, token="bearer")
+    monkeypatch.setenv("https_proxy", f"{scheme}ann:p%40ss@127.0.0.1:{board.server_port}")
+    assert post(webhook, "secret", tls_board.ca_pem, b"{}") == 204
+    assert board.next()[:2] == (f"127.0.0.1:{tls_board.server_port}", f"Basic {b64encode(b'ann:p@ss').decode()}")
+    assert tls_board.next()[1] == "Bearer secret"
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    assert post(webhook, "secret", tls_board.ca_pem, b"{}") == 204 and board.received.empty()
+
+
+def test_plain_http_never_goes_through_a_proxy(board, monkeypatch):
+    for name, value in (("http_proxy", board.url), ("https_proxy", board.url), ("no_proxy", "")):
+        monkeypatch.setenv(name, value)
+    post(webhook_to(board.url + "/direct"), "", "", b"{}")
+    # A proxy is asked for the whole URL.
+    assert board.next()[0] == "/direct"
 
 
 @pytest.mark.parametrize(

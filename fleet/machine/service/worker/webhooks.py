@@ -1,17 +1,22 @@
 """Reporting chosen records to the admin's webhooks, each from a thread of its own."""
 
 import json
+import logging
 import socket
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, unquote, urlsplit
 
 from fleet.formats.codec import to_document
 from fleet.formats.release import Webhook
 from fleet.machine.service.backoff import backoff_s
 from fleet.machine.spool.pending import Pending
+
+if TYPE_CHECKING:
+    from urllib3 import PoolManager
 
 # Reports wait in memory. Past this many the oldest make way: the logger has the full trail.
 MAX_WAITING = 500
@@ -47,7 +52,7 @@ class Sender:
     def _send_all(self) -> None:
         while body := self._next():
             failures = 0
-            while not self.is_retired and not self._is_settled(body):
+            while not self.is_retired and not self._try_to_send(body):
                 self._on_attempt()
                 failures += 1
                 time.sleep(backoff_s(failures, LONGEST_BACKOFF_S))
@@ -58,16 +63,16 @@ class Sender:
             self._is_sending = bool(self._waiting)
             return self._waiting.popleft() if self._waiting else None
 
-    def _is_settled(self, body: bytes) -> bool:
-        """Sent, or refused for good."""
+    def _try_to_send(self, body: bytes) -> bool:
+        """Make one attempt. Returns whether the report is done with: sent, or refused permanently."""
         name = self.webhook.name
         if self.webhook.token and not self.token:
             self.problem = f"The webhook {name} needs a token, and the keyring has none for it."
             return False
         try:
             status = post(self.webhook, self.token or "", self.ca_pem, body)
-        except Exception as error:  # Its text can quote the URL, and with it the token.
-            self.problem = f"The webhook {name} cannot be reached ({type(getattr(error, 'reason', error)).__name__})."
+        except Exception as error:
+            self.problem = f"The webhook {name} cannot be reached ({_kind_of(error)})."
             return False
         self.problem = "" if status < 300 else f"The webhook {name} answered with status {status}."
         return status < 500 and status not in _WORTH_RETRYING
@@ -86,33 +91,55 @@ def body_of(record: Pending, machine: str, form: str) -> bytes:
         return json.dumps({**to_document(draft), **envelope, "release": record.release}).encode()
     outcome = f" ({draft.decision}, rule {draft.rule})" if draft.rule else ""
     detail = draft.command or draft.path or draft.status or draft.tool or draft.text
-    quoted = f": `{_inert(detail[:MAX_DETAIL])}`" if detail else ""
-    return json.dumps({"text": _inert(f"{record.user} on {host}: {draft.event}{outcome}") + quoted}).encode()
+    quoted = f": `{_escape_for_chat(detail[:MAX_DETAIL])}`" if detail else ""
+    return json.dumps({"text": _escape_for_chat(f"{record.user} on {host}: {draft.event}{outcome}") + quoted}).encode()
 
 
 def post(webhook: Webhook, token: str, ca_pem: str, body: bytes) -> int:
-    """The answer's status. The opener has no handler for redirects, which would carry the token elsewhere."""
-    import ssl
-    from urllib import parse, request
-
-    import certifi
-
+    """Send one report, and return the answer's status. A redirect is not followed: it would carry the token away."""
     url, headers = webhook.url, {"Content-Type": "application/json", "User-Agent": "cursor-fleet"}
     if webhook.token == "url":
-        url = url.replace("{token}", parse.quote(token, safe="/:@=&%+"))
+        url = url.replace("{token}", quote(token, safe="/:@=&%+"))
     elif webhook.token == "bearer":
         headers["Authorization"] = f"Bearer {token}"
-    opener = request.OpenerDirector()
-    handlers: list[Any] = [request.HTTPHandler()]
-    if parse.urlsplit(url).scheme == "https":
-        context = ssl.create_default_context()
-        context.load_verify_locations(certifi.where(), cadata=ca_pem or None)
-        handlers = [request.ProxyHandler(), request.HTTPSHandler(context=context)]
-    for handler in handlers:
-        opener.add_handler(handler)
-    with opener.open(request.Request(url, body, headers), timeout=TIMEOUT_S) as answer:
-        return int(answer.status)
+    with _client_for(url, ca_pem) as client:
+        # The answer's body is never read, so its size cannot hurt us.
+        options: dict[str, Any] = {"retries": False, "redirect": False, "timeout": TIMEOUT_S, "preload_content": False}
+        with client.request("POST", url, body=body, headers=headers, **options) as answer:
+            return answer.status
 
 
-def _inert(text: str) -> str:
+def _client_for(url: str, ca_pem: str) -> "PoolManager":
+    """An https URL goes through the system's proxy. Plain http never does, since the proxy would see the token."""
+    # Imported late: most machines have no webhook.
+    import ssl
+    from urllib.request import getproxies, proxy_bypass
+
+    import certifi
+    import urllib3
+
+    # Its warnings quote the URL.
+    logging.getLogger("urllib3").propagate = False
+    target = urlsplit(url)
+    if target.scheme != "https":
+        return urllib3.PoolManager()
+    context = ssl.create_default_context()
+    context.load_verify_locations(certifi.where(), cadata=ca_pem or None)
+    setting = getproxies().get("https")
+    if not setting or proxy_bypass(target.netloc):
+        return urllib3.PoolManager(ssl_context=context)
+    proxy = urllib3.util.parse_url(setting if "://" in setting else f"http://{setting}")
+    login = urllib3.make_headers(proxy_basic_auth=proxy.auth and unquote(proxy.auth), proxy_basic_auth_encoding="utf-8")
+    # As in the standard library, the tunnel is opened in plain HTTP whatever scheme the setting has.
+    return urllib3.ProxyManager(f"http://{proxy.host}:{proxy.port or 443}", proxy_headers=login, ssl_context=context)
+
+
+def _kind_of(error: BaseException) -> str:
+    """The name of the system's error behind urllib3's. Never its text, which can quote the URL and so the token."""
+    while not isinstance(error, OSError) and (inner := error.__cause__ or error.__context__):
+        error = inner
+    return type(error).__name__
+
+
+def _escape_for_chat(text: str) -> str:
     return " ".join(text.split()).translate(_CHAT_MARKUP)
