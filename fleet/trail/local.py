@@ -1,6 +1,8 @@
 """The trail of a machine that has no logger: what its spool holds, read with the logger's filters."""
 
-from collections.abc import Iterator
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 from fleet.errors import UsageError
@@ -12,6 +14,8 @@ from fleet.store.reading import BATCH_SIZE
 from fleet.store.records.keys import Key
 from fleet.trail.filters import Filter, conditions_of, matches
 from fleet.trail.trust import Entry, Verifier
+
+POLL_S = 1
 
 
 def local_install() -> Layout:
@@ -25,8 +29,25 @@ def local_install() -> Layout:
     )
 
 
+def feed_local(
+    layout: Layout, wanted: Filter, limit: int, write: Callable[[list[Entry]], None], *, follow: bool, verify: bool
+) -> None:
+    """Write the newest `limit` matches, oldest first, and with `follow` those that come later. 0 means all."""
+
+    def write_in_batches(entries: Iterator[Entry]) -> None:
+        while batch := list(islice(entries, BATCH_SIZE)):
+            write(_with_signatures_checked(layout, batch) if verify else batch)
+
+    seen: set[str] = set()
+    found = local_matches(layout, wanted, seen if follow else None)
+    write_in_batches(iter(deque(found, maxlen=limit)) if limit else found)
+    while follow:
+        time.sleep(POLL_S)
+        write_in_batches(local_matches(layout, wanted._replace(since=None), seen))
+
+
 def local_matches(layout: Layout, wanted: Filter, seen: set[str] | None = None) -> Iterator[Entry]:
-    """The matching records, oldest first. Their signatures are left to `with_signatures_checked`.
+    """The matching records, oldest first. Their signatures are not checked yet.
 
     Records whose ids are in `seen` are left out, and it gains the ids of the others.
     """
@@ -41,7 +62,7 @@ def local_matches(layout: Layout, wanted: Filter, seen: set[str] | None = None) 
         yield from (entry for entry in verifier.entries(batch) if matches(conditions, entry))
 
 
-def with_signatures_checked(layout: Layout, entries: list[Entry]) -> list[Entry]:
+def _with_signatures_checked(layout: Layout, entries: list[Entry]) -> list[Entry]:
     verified = _verifier(layout, verify=True).entries([entry.document for entry in entries])
     # A record that awaits the signing key stays unchecked.
     return [after if before.record.sig else before for before, after in zip(entries, verified, strict=True)]

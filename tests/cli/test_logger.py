@@ -10,6 +10,7 @@ import pytest
 
 from fleet.formats.uri import credential_in
 from fleet.store.accounts import create_machine_account, shared_credential
+from fleet.store.client.rights import check_insert_only
 from fleet.store.login import open_as
 from tests.support.programs import run_fleet, run_fleet_here
 from tests.support.sandbox import eventually
@@ -164,6 +165,15 @@ def test_erase_can_count_first(logger_db, logger_project):
     erase = ("logger", "erase", "--user", "ann@example.com", "--json")
     answers = [json.loads(succeeded(run_fleet_here(*erase, *more, **logger_project))) for more in (["--check"], [], [])]
     assert [(answer["records"], answer["erased"]) for answer in answers] == [(1, False), (1, True), (0, False)]
+
+
+def test_enrol_prints_a_login_that_its_name_revokes(logger_project, logger_address):
+    result = run_fleet_here("logger", "enrol", **logger_project)
+    credential = credential_in(succeeded(result))
+    check_insert_only(logger_address, credential)
+    name = result.stderr.split()[1].rstrip(".")
+    revoked = json.loads(succeeded(run_fleet_here("logger", "revoke", name, "--json", **logger_project)))
+    assert revoked["accounts"] == [credential.username]
 
 
 def test_only_rotate_imports_the_rollout():

@@ -1,10 +1,6 @@
 """`fleet events`: search, follow and export records."""
 
-import time
-from collections import deque
-from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -13,23 +9,14 @@ import typer
 from fleet.cli import trail_options as option
 from fleet.cli.connect import logger_of
 from fleet.cli.options import ConfigOption
-from fleet.cli.trail_output import Format, Sink, local_time, printer
+from fleet.cli.trail_events import EventOutput, Format
 from fleet.config.load import load_config
-from fleet.errors import FleetError, UsageError
-from fleet.store.client.connection import Database, LoginRefused, logger_time
-from fleet.store.reading import BATCH_SIZE
+from fleet.errors import UsageError
 from fleet.terminal.output import say
-from fleet.trail.arrivals import follow_arrivals, position_at
-from fleet.trail.export.position import resume_arrivals
+from fleet.trail.feed import feed_from_position, feed_newest
 from fleet.trail.filters import Filter, check_filter
-from fleet.trail.search import find_events, stream_events
-from fleet.trail.trust import PASSING, Entry
-from fleet.wording import counted, plain
 
 DEFAULT_LIMIT = 50
-# Past this many, the newest records are streamed and not held as one page.
-LARGEST_PAGE = 10_000
-POLL_S = 1
 
 
 def run(
@@ -78,14 +65,15 @@ def run(
     style = Format.jsonl if as_json else style or Format.table
     with suppress(*([KeyboardInterrupt] if follow else [])):
         if is_local:
-            _read_local(wanted, limit, _Output(style, otlp), follow=follow, verify=verify)
+            _show_local(wanted, limit, EventOutput(style, otlp), follow=follow, verify=verify)
             return
         with logger_of(config) as db:
-            output = _Output(style, otlp)
+            output = EventOutput(style, otlp)
             if position:
-                _export(db, wanted, position, output, follow=follow, verify=verify)
+                feed_from_position(db, wanted, position, output, follow=follow, verify=verify)
             else:
-                _search(db, wanted, limit, output, follow=follow, verify=verify)
+                feed_newest(db, wanted, limit, output, follow=follow, verify=verify)
+            output.finish()
 
 
 def _refuse_together(*pairs: tuple[str, object, str, object]) -> None:
@@ -94,105 +82,12 @@ def _refuse_together(*pairs: tuple[str, object, str, object]) -> None:
             raise UsageError(f"{one} does not go with {other}.", "See `fleet events --help`.")
 
 
-class _Output:
-    """Where records go, and what became of them."""
-
-    def __init__(self, style: Format, collector_url: str) -> None:
-        self._sink = self._sender(collector_url) if collector_url else printer(style)
-        self._is_sent, self._is_table = bool(collector_url), style is Format.table
-        self._count = self._failing = 0
-        self._rejected = False
-
-    def __call__(self, entries: list[Entry]) -> None:
-        self._sink(entries)
-        self._count += len(entries)
-        self._failing += sum(entry.trust not in PASSING for entry in entries)
-
-    def _sender(self, url: str) -> Sink:
-        from fleet.trail.export.collector import collector_at, send
-        from fleet.trail.export.otlp import otlp_requests
-
-        collector = collector_at(url)
-
-        def post(entries: list[Entry]) -> None:
-            for request in otlp_requests(entries):
-                if rejection := send(collector, request):
-                    say(plain(rejection), "red", err=True)
-                    self._rejected = True
-
-        return post
-
-    def finish(self) -> None:
-        if self._is_sent:
-            say(f"Sent {counted(self._count, 'record')}.", err=True)
-        elif self._is_table and not self._count:
-            say("No record matches.", err=True)
-        if self._failing:
-            say(f"{counted(self._failing, 'record')} failed a check. Run `fleet audit`.", "red", err=True)
-        if self._rejected:
-            raise typer.Exit(1)
-
-
-def _search(db: Database, wanted: Filter, limit: int, output: _Output, *, follow: bool, verify: bool) -> None:
-    start, shown = position_at(logger_time(db)), deque[str](maxlen=LARGEST_PAGE)
-    for entries in _newest(db, wanted, limit, verify=verify):
-        output(entries)
-        if follow:
-            shown.extend(entry.record.id for entry in entries)
-    if follow:
-        for entries in follow_arrivals(db, wanted, start, shown, _wait_out, verify=verify):
-            output(entries)
-    output.finish()
-
-
-def _newest(db: Database, wanted: Filter, limit: int, *, verify: bool) -> Iterator[list[Entry]]:
-    if not 0 < limit <= LARGEST_PAGE:
-        yield from stream_events(db, wanted, newest=limit, verify=verify)
-        return
-    page = find_events(db, wanted, limit, verify=verify)
-    yield page.entries[::-1]
-    if page.older:
-        say(f"These are the newest {limit:,}. For all, add --limit 0.", err=True)
-    elif page.since and not wanted.since:
-        say(f"The search went back to {local_time(page.since)}. For more, add --since or --limit 0.", err=True)
-
-
-def _export(db: Database, wanted: Filter, position: Path, output: _Output, *, follow: bool, verify: bool) -> None:
-    while True:
-        try:
-            resume_arrivals(db, wanted, position, output, verify=verify)
-        except FleetError as error:
-            if not follow:
-                raise
-            _wait_out(error)
-        if not follow:
-            return output.finish()
-
-
-def _wait_out(error: FleetError) -> None:
-    """Following outlasts a logger or a collector that is away, but not a mistake."""
-    if isinstance(error, UsageError | LoginRefused):
-        raise error
-    say(f"{plain(error.cause)} Trying again.", "yellow", err=True)
-    time.sleep(5 * POLL_S)
-
-
-def _read_local(wanted: Filter, limit: int, output: _Output, *, follow: bool, verify: bool) -> None:
+def _show_local(wanted: Filter, limit: int, output: EventOutput, *, follow: bool, verify: bool) -> None:
     from fleet.machine.installed import read_release
-    from fleet.trail.local import local_install, local_matches, with_signatures_checked
+    from fleet.trail.local import feed_local, local_install
 
     layout = local_install()
     if read_release(layout).logger:
         say("This shows only what this machine has yet to ship. For the logger, pass --config FILE.", err=True)
-
-    def show(entries: Iterator[Entry]) -> None:
-        while batch := list(islice(entries, BATCH_SIZE)):
-            output(with_signatures_checked(layout, batch) if verify else batch)
-
-    seen: set[str] = set()
-    found = local_matches(layout, wanted, seen if follow else None)
-    show(iter(deque(found, maxlen=limit)) if limit else found)
-    while follow:
-        time.sleep(POLL_S)
-        show(local_matches(layout, wanted._replace(since=None), seen))
+    feed_local(layout, wanted, limit, output.write, follow=follow, verify=verify)
     output.finish()

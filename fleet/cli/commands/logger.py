@@ -1,9 +1,7 @@
 """`fleet logger`: the central database and its credentials."""
 
 import importlib
-import os
 import sys
-from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
@@ -14,46 +12,34 @@ from fleet.cli.options import ConfigOption
 from fleet.config.compile import logger_address
 from fleet.config.load import load_config
 from fleet.config.schema import Config
-from fleet.errors import FleetError, UsageError
-from fleet.formats.address import LoggerAddress
-from fleet.formats.uri import credential_in, parse_uri, with_login
-from fleet.store import accounts, registry
-from fleet.store.client.connection import LoginRefused
-from fleet.store.client.rights import check_insert_only
-from fleet.store.login import (
-    VARIABLES,
-    Whose,
-    is_open_to_anyone,
-    load_login,
-    login_name,
-    open_as,
-    save_login,
-    working_login,
-)
-from fleet.store.setup import ADMIN_ROLE, ANALYST_ROLE, MACHINE_ROLE, RolesRefused, read_settings, set_up
+from fleet.errors import UsageError
+from fleet.formats.uri import with_login
+from fleet.store import accounts, admin, registry
+from fleet.store.login import VARIABLES, LoginKind
+from fleet.store.setup import ADMIN_ROLE, ANALYST_ROLE, MACHINE_ROLE
 from fleet.terminal.output import JsonOption, print_json, say
 from fleet.wording import counted, plain
 
 MAX_LOGIN_BYTES = 8192
 
 
-class _WithLateCommands(TyperGroup):
-    """These need the rollout's imports, which the other subcommands should not wait for."""
+class _LazyGroup(TyperGroup):
+    """Imports some subcommands only on use. They need the rollout, which the others should not wait for."""
 
-    LATE = ("rotate", "enrol")
+    LAZY = ("rotate", "enrol")
 
     def list_commands(self, ctx: Any) -> list[str]:
-        return [*super().list_commands(ctx), *self.LATE]
+        return [*super().list_commands(ctx), *self.LAZY]
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
-        if cmd_name not in self.LATE:
+        if cmd_name not in self.LAZY:
             return super().get_command(ctx, cmd_name)
-        alone = typer.Typer(add_completion=False, rich_markup_mode=None)
-        alone.command(cmd_name)(importlib.import_module(f"fleet.cli.commands.{cmd_name}").run)
-        return typer.main.get_command(alone)
+        command = typer.Typer(add_completion=False, rich_markup_mode=None)
+        command.command(cmd_name)(importlib.import_module(f"fleet.cli.commands.{cmd_name}").run)
+        return typer.main.get_command(command)
 
 
-app = typer.Typer(cls=_WithLateCommands)
+app = typer.Typer(cls=_LazyGroup)
 
 
 @app.command()
@@ -68,23 +54,12 @@ def setup(
     config = load_config(config_path)
     address = logger_address(config)
     assert config.logger
-    uri = _stored_login(config, address) or _given_login(address, "own")
-    if is_open_to_anyone(uri, address):
-        cause = "The logger runs without access control, so anyone who reaches it can read and delete the trail."
-        fix = "Start mongod with --auth, or with security.authorization: enabled."
-        if not parse_uri(address.uri).on_loopback:
-            raise FleetError(cause, fix)
-        say(f"{cause} {fix}", "yellow", err=True)
-    with open_as(uri, address) as db:
-        try:
-            set_up(db, config.logger.retention_days, shard=shard)
-        except RolesRefused:
-            if config.logger.accounts != "shared":
-                raise
-        name = login_name(db)
-    say(f"The database {db.name} is set up. It keeps records for {counted(config.logger.retention_days, 'day')}.")
+    days, shared = config.logger.retention_days, config.logger.accounts == "shared"
+    uri = admin.stored_login(address, login_file_of(config)) or admin.given_login(address, "own", _ask_login)
+    name = admin.set_up_logger(address, uri, days, shard=shard, shared=shared, warn=_warn)
+    say(f"The database {address.database} is set up. It keeps records for {counted(days, 'day')}.")
     _keep(config, uri, "own", name)
-    if config.logger.accounts == "shared":
+    if shared:
         say("Machines share one account: give it to `fleet logger login --shared` before you deploy.")
 
 
@@ -108,17 +83,13 @@ def login(
     if add:
         _add_login(config, add, ANALYST_ROLE if read_only else MACHINE_ROLE if insert_only else ADMIN_ROLE)
     elif remove:
-        _remove_login(config, remove)
-    elif shared:
-        uri = _given_login(address, "shared")
-        credential = credential_in(uri)
-        check_insert_only(address, credential)
-        _keep(config, uri, "shared", credential.username)
+        with logger_of(config) as db:
+            admin.remove_login(db, remove)
+        say(f"Removed the login {plain(remove)}.")
     else:
-        uri = _given_login(address, "own")
-        with open_as(uri, address) as db:
-            read_settings(db)
-            _keep(config, uri, "own", login_name(db))
+        kind: LoginKind = "shared" if shared else "own"
+        uri = admin.given_login(address, kind, _ask_login)
+        _keep(config, uri, kind, admin.check_login(address, uri, kind))
 
 
 @app.command()
@@ -172,57 +143,23 @@ def _add_login(config: Config, name: str, role: str) -> None:
     with logger_of(config) as db:
         credential = accounts.create_account(db, name, role)
     say(with_login(logger_address(config).uri, credential))
-    taker = "`fleet logger login --shared`, or to an MDM" if role == MACHINE_ROLE else "`fleet logger login`"
-    say(f"This is shown only once. Give it to {taker}.", err=True)
+    recipient = "`fleet logger login --shared`, or to an MDM" if role == MACHINE_ROLE else "`fleet logger login`"
+    say(f"This is shown only once. Give it to {recipient}.", err=True)
 
 
-def _remove_login(config: Config, name: str) -> None:
-    with logger_of(config) as db:
-        if name == login_name(db):
-            raise UsageError(f"{name} is your own login.", "Ask another admin to remove it.")
-        if not accounts.drop_account(db, name):
-            raise UsageError(f"The database {db.name} has no login named {name}.", "Check its spelling.")
-    say(f"Removed the login {plain(name)}.")
+def _ask_login() -> list[str]:
+    if not sys.stdin.isatty():
+        return sys.stdin.buffer.read(MAX_LOGIN_BYTES).decode("utf-8-sig", errors="replace").splitlines()
+    name = typer.prompt("User name (leave it empty to paste a URI)", default="", show_default=False, err=True)
+    return [name, typer.prompt("Password" if name else "URI", hide_input=True, err=True)]
 
 
-def _stored_login(config: Config, address: LoggerAddress) -> str:
-    """The one that other commands would use, unless there is none or the logger no longer takes it."""
-    with suppress(UsageError, LoginRefused):
-        uri = load_login(address, login_file_of(config))
-        with open_as(uri, address) as db:
-            login_name(db)
-        return uri
-    return ""
-
-
-def _given_login(address: LoggerAddress, whose: Whose) -> str:
-    if uri := os.environ.get(VARIABLES[whose]):
-        return uri
-    if sys.stdin.isatty():
-        lines = [typer.prompt("User name (leave it empty to paste a URI)", default="", show_default=False, err=True)]
-        lines.append(typer.prompt("Password" if lines[0] else "URI", hide_input=True, err=True))
-    else:
-        lines = sys.stdin.buffer.read(MAX_LOGIN_BYTES).decode("utf-8-sig", errors="replace").splitlines()
-    match [line for line in lines if line]:
-        case [line] if "://" in line:
-            return str(line).strip()
-        case [line] if ":" in line:
-            return working_login(address, *line.split(":", 1))
-        case [username, password]:
-            return working_login(address, username.strip(), password)
-    raise UsageError(
-        "No login was given.",
-        f"Set {VARIABLES[whose]} to a full URI, or pipe in that URI, or a user name and a password on two lines.",
-    )
-
-
-def _keep(config: Config, uri: str, whose: Whose, name: str) -> None:
-    try:
-        place = save_login(logger_address(config), login_file_of(config), uri, whose)
-    except UsageError:
-        # The variable stands in for a keyring.
-        if uri != os.environ.get(VARIABLES[whose]):
-            raise
-        say(f"There is no keyring to keep the login in, so go on setting {VARIABLES[whose]}.")
-    else:
+def _keep(config: Config, uri: str, kind: LoginKind, name: str) -> None:
+    if place := admin.keep_login(logger_address(config), login_file_of(config), uri, kind):
         say(plain(f"The login {name} is kept in {place}."))
+    else:
+        say(f"There is no keyring to keep the login in, so go on setting {VARIABLES[kind]}.")
+
+
+def _warn(message: str) -> None:
+    say(message, "yellow", err=True)

@@ -1,0 +1,39 @@
+"""The secrets that an MDM gives the machines that it installs: an insert-only login, and the webhooks' tokens."""
+
+import secrets
+from typing import NamedTuple
+
+from fleet.config.compile import compile_release, logger_address
+from fleet.config.schema import Config
+from fleet.formats.install_paths import OsName
+from fleet.formats.uri import with_login
+from fleet.packaging.mdm.scripts import credential_script
+from fleet.rollout.tokens import webhook_tokens
+from fleet.store.accounts import create_machine_account, shared_credential
+from fleet.store.login import open_logger
+
+
+class Enrolment(NamedTuple):
+    # The shared account's user name, or else the name by which the new account is revoked.
+    name: str
+    is_shared: bool
+    # Bytes, so that a Windows workstation does not give a shell script CRLF.
+    content: bytes
+
+
+def create_enrolment(config: Config, script_for: OsName | None) -> Enrolment:
+    """Its content is a secret on each line, or a script that leaves them for the package on that system."""
+    address = logger_address(config)
+    assert config.logger
+    is_shared = config.logger.accounts == "shared"
+    if is_shared:
+        credential = shared_credential(address, config.logger.login_file)
+        name = credential.username
+    else:
+        name = f"enrolment-{secrets.token_hex(3)}"
+        with open_logger(address, config.logger.login_file) as db:
+            credential = create_machine_account(db, name)
+    lines = [with_login(address.uri, credential)]
+    lines += [f"token:{webhook}={token}" for webhook, token in webhook_tokens(compile_release(config)).items()]
+    content = credential_script(script_for, lines) if script_for else "\n".join([*lines, ""]).encode()
+    return Enrolment(name, is_shared, content)
