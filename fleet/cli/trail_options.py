@@ -28,19 +28,19 @@ _DAYS_AGO = {"today": 0, "yesterday": 1}
 
 
 def parse_moment(text: str, *, end_of_day: bool = False) -> datetime | None:
-    """A time with no zone is local."""
-    spelled = text.strip()
-    if not spelled:
+    """The value of --since or --until, or None if it is empty. A time with no zone is local."""
+    written = text.strip()
+    if not written:
         return None
     try:
-        if spelled.lower() in _DAYS_AGO:
-            spelled = str(date.today() - timedelta(days=_DAYS_AGO[spelled.lower()]))
-        if re.fullmatch(r"\d{4}-\d\d-\d\d", spelled):
-            moment = datetime.combine(date.fromisoformat(spelled) + timedelta(days=end_of_day), time()).astimezone()
-        elif re.match(r"\d{4}-", spelled):
-            moment = datetime.fromisoformat(spelled).astimezone()
+        if written.lower() in _DAYS_AGO:
+            written = str(date.today() - timedelta(days=_DAYS_AGO[written.lower()]))
+        if re.fullmatch(r"\d{4}-\d\d-\d\d", written):
+            moment = datetime.combine(date.fromisoformat(written) + timedelta(days=end_of_day), time()).astimezone()
+        elif re.match(r"\d{4}-", written):
+            moment = datetime.fromisoformat(written).astimezone()
         else:
-            moment = datetime.now(UTC) - parse_duration(spelled)
+            moment = datetime.now(UTC) - parse_duration(written)
     except (ValueError, OverflowError, OSError, UsageError):
         raise UsageError(
             f'"{text}" is not a time.', "Write 30m, 2h or 7d, today, yesterday, 2027-01-31, or 2027-01-31T14:00."

@@ -56,7 +56,7 @@ def milliseconds(moment: datetime) -> int:
 
 
 def moment_of(time_ms: int) -> datetime:
-    """A machine can sign any number as its time, so this keeps to the years that every platform can print."""
+    """The time as a date. A machine can sign any number, so it is clamped to years that every platform can print."""
     return _EPOCH + _MILLISECOND * (time_ms if 0 <= time_ms < _LATEST_MS else max(0, min(time_ms, _LATEST_MS)))
 
 
@@ -65,6 +65,7 @@ def project_of(workspace: str) -> str:
 
 
 def sort_time(time_ms: int, received_ms: int) -> int:
+    """A record's `at`: its own time, but at most a little later than its arrival."""
     return min(time_ms, received_ms + CLOCK_LEAD_MS)
 
 

@@ -29,16 +29,21 @@ def create_first_admin(uri: str, username: str, password: str) -> None:
 
 @driver_errors()
 def create_machine_account(db: Database, label: str) -> Credential:
-    """A new account each time: the old one keeps working until the machine is known to have this one."""
+    """Make a new account for a machine. Its old one keeps working until the machine is known to have this one."""
     username = f"{_MACHINE_PREFIX}{re.sub(r'[^A-Za-z0-9._-]', '_', label)[:64]}-{secrets.token_hex(4)}"
     return create_account(db, username, MACHINE_ROLE, {"label": label})
 
 
-def create_account(db: Database, username: str, role: str, notes: Document | None = None) -> Credential:
+def create_account(db: Database, username: str, role: str, custom_data: Document | None = None) -> Credential:
     password = secrets.token_urlsafe(32)
     try:
         db.command(
-            "createUser", username, pwd=password, roles=[role], mechanisms=["SCRAM-SHA-256"], customData=notes or {}
+            "createUser",
+            username,
+            pwd=password,
+            roles=[role],
+            mechanisms=["SCRAM-SHA-256"],
+            customData=custom_data or {},
         )
     except OperationFailure as error:
         if error.code == USER_EXISTS:
@@ -49,7 +54,7 @@ def create_account(db: Database, username: str, role: str, notes: Document | Non
 
 @driver_errors()
 def drop_account(db: Database, username: str) -> bool:
-    """Ends its open connections too, which a new password would not. False if there was no such account."""
+    """Drop it, which unlike a new password also ends its open connections. False if there was no such account."""
     try:
         db.command("dropUser", username)
     except OperationFailure as error:
@@ -61,7 +66,7 @@ def drop_account(db: Database, username: str) -> bool:
 
 @driver_errors()
 def machine_accounts(db: Database) -> dict[str, list[str]]:
-    """Label -> the accounts made for it. A machine's own word on its account is never a reason to drop one."""
+    """Label -> the accounts made for it. Only these may be dropped: a machine can report any name as its account."""
     accounts: dict[str, list[str]] = {}
     for user in db.command("usersInfo", 1, filter={"customData.label": {"$exists": True}})["users"]:
         accounts.setdefault(user["customData"]["label"], []).append(user["user"])

@@ -1,4 +1,4 @@
-"""Each machine's newest sound check-in. Any machine can insert anything here, so only a signature counts."""
+"""Reading machines' check-ins. Any machine can insert anything here, so only a signature counts."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -29,7 +29,7 @@ class CheckIn(NamedTuple):
     health: Health | None
 
 
-class _Dating(Struct, frozen=True):
+class _Times(Struct, frozen=True):
     """The fields that tell when a check-in was made, in any format."""
 
     arrived: Timestamp
@@ -44,7 +44,7 @@ class _Span(NamedTuple):
 
 @driver_errors()
 def latest_check_ins(db: Database, public_keys: Mapping[str, str]) -> dict[str, CheckIn]:
-    """Machine id -> its newest sound check-in. Costs one index seek and one signature for each machine."""
+    """Machine id -> its newest signed check-in. Costs one index seek and one signature for each machine."""
     newest = {
         entry["_id"]: entry["id"]
         for entry in _first_of_each(db, "machine", {}, newest=True, id="_id")
@@ -55,34 +55,36 @@ def latest_check_ins(db: Database, public_keys: Mapping[str, str]) -> dict[str, 
     for start in range(0, len(ids), BATCH_SIZE):
         for entry in read_documents(db[CHECKINS], {"_id": {"$in": ids[start : start + BATCH_SIZE]}}):
             machine = entry.get("machine", "")
-            if newest.get(machine) == entry.get("_id") and (timely := _timely(entry, public_keys.get(machine, ""))):
+            if newest.get(machine) == entry.get("_id") and (
+                timely := _verified_and_timely(entry, public_keys.get(machine, ""))
+            ):
                 found[machine] = timely
     for machine in newest.keys() - found.keys():
-        if buried := newest_check_in(db, machine, public_keys[machine]):
-            found[machine] = buried
+        if older := newest_check_in(db, machine, public_keys[machine]):
+            found[machine] = older
     return found
 
 
 @driver_errors()
 def newest_check_in(db: Database, machine: str, public_key: str, before: datetime | None = None) -> CheckIn | None:
-    """Looks past any amount of junk and replays."""
+    """One machine's newest signed check-in, however many forgeries and replays arrived after it."""
     best = None
     for entry in _newest_first(db, machine, {"$lt": Timestamp(before, 0)} if before else {"$type": "timestamp"}):
         if best and entry and _is_near(entry, best):
             break
-        found = sound_check_in(entry, public_key)
+        found = _verified(entry, public_key)
         if found and (best is None or (found.seen - best.seen).total_seconds() > TRANSIT_S):
             best = found
     return best
 
 
-def sound_check_in(entry: Document, public_key: str) -> CheckIn | None:
-    """It signs its own time and its skew from the logger's, so neither a wrong clock nor a replay can date it."""
-    dating = read_as(entry, _Dating)
-    if dating is None or not signature_holds("check-in", entry, public_key):
+def _verified(entry: Document, public_key: str) -> CheckIn | None:
+    """The check-in, if its signature holds. It is dated by its signed time and skew, so a replay looks no newer."""
+    times = read_as(entry, _Times)
+    if times is None or not signature_holds("check-in", entry, public_key):
         return None
     # An arrival stamp has whole seconds.
-    seen = datetime.fromtimestamp(max(0, min(dating.arrived.time + 1, dating.time / 1000 - dating.clock_skew_s)), UTC)
+    seen = datetime.fromtimestamp(max(0, min(times.arrived.time + 1, times.time / 1000 - times.clock_skew_s)), UTC)
     return CheckIn(seen, str(entry.get("epoch")), read_as(entry, Health) if entry.get("v") == RECORD_FORMAT else None)
 
 
@@ -113,8 +115,8 @@ def find_clones(db: Database, public_keys: Mapping[str, str], since: datetime) -
 def _hosts_taking_turns(entries: Iterator[Document], public_key: str) -> list[str]:
     turns: list[Health] = []
     for _, run in groupby(entries, key=lambda entry: entry.get("instance")):
-        proofs = (_timely(entry, public_key) for entry in run)
-        health = next((proof.health for proof in proofs if proof and proof.health), None)
+        check_ins = (_verified_and_timely(entry, public_key) for entry in run)
+        health = next((check_in.health for check_in in check_ins if check_in and check_in.health), None)
         if health is None or (turns and turns[-1].instance == health.instance):
             continue
         instances = [turn.instance for turn in turns]
@@ -125,7 +127,7 @@ def _hosts_taking_turns(entries: Iterator[Document], public_key: str) -> list[st
 
 
 def _first_of_each(db: Database, key: str, query: Document, *, newest: bool, **fields: str) -> Iterator[Document]:
-    """The server answers this shape of pipeline by skipping through the index named `key`."""
+    """Some fields of the newest or oldest check-in for each value of `key`. The server skips through its index."""
     direction = 1 if newest else -1
     kept = {name: {"$first": f"${field}"} for name, field in fields.items()}
     pipeline: list[Document] = [
@@ -141,8 +143,8 @@ def _newest_first(db: Database, machine: str, arrived: Document) -> Iterator[Doc
     return read_documents(db[CHECKINS], {"machine": machine, "arrived": arrived}, sort=[("arrived", -1)], batch_size=16)
 
 
-def _timely(entry: Document, public_key: str) -> CheckIn | None:
-    found = sound_check_in(entry, public_key)
+def _verified_and_timely(entry: Document, public_key: str) -> CheckIn | None:
+    found = _verified(entry, public_key)
     return found if found and _is_near(entry, found) else None
 
 

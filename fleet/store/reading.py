@@ -1,4 +1,4 @@
-"""Reading documents. In the collections that machines write, one may be junk that the driver cannot even decode."""
+"""Reading documents. Where machines write, one may be so malformed that the driver fails on it."""
 
 import re
 from collections.abc import Iterator
@@ -32,11 +32,11 @@ def read_batches(collection: Collection[Document], query: Document, **options: A
 
 
 def read_ahead(batches: Iterator[list[Document]]) -> Iterator[list[Document]]:
-    """For a long read: the logger finds the next batch while the caller works on this one."""
+    """Fetch the next batch in a thread while the caller works on this one."""
     with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = pool.submit(next, batches, None)
+        next_batch = pool.submit(next, batches, None)
+        while (batch := next_batch.result()) is not None:
+            next_batch = pool.submit(next, batches, None)
             yield batch
 
 
@@ -46,7 +46,7 @@ def read_documents(collection: Collection[Document], query: Document, **options:
 
 
 def read_as(document: Document, kind: type[T]) -> T | None:
-    """For what a machine wrote. None for junk."""
+    """Read a document that a machine wrote. None if it is malformed."""
     try:
         return from_document(document, kind)
     except ValueError:
@@ -54,7 +54,7 @@ def read_as(document: Document, kind: type[T]) -> T | None:
 
 
 def read_managed(document: Document, kind: type[T]) -> T:
-    """For what only admins write. Passing over such a document could undo a revocation or a halt."""
+    """Read a document that only admins write, or raise: skipping one could undo a revocation or a halt."""
     try:
         return from_document(document, kind)
     except NewerFormatError as error:

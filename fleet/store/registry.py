@@ -1,4 +1,4 @@
-"""The registry: which key is whose. Machines publish their keys; only an admin can vouch for one."""
+"""The registry: which key is whose. Machines publish their keys; only an admin can confirm one."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -21,21 +21,21 @@ from fleet.store.reading import read_as, read_documents, read_managed
 from fleet.store.setup import apply_validators
 
 # replaced: another key took over its label, as after a reinstall.
-State = Literal["bound", "unconfirmed", "retired", "replaced", "uninstalled", "revoked"]
+KeyState = Literal["bound", "unconfirmed", "retired", "replaced", "uninstalled", "revoked"]
 
 
 class Machine(Struct, frozen=True):
     id: str = field(name="_id")
     public_key: str
-    # Its name in the inventory. Until it is confirmed, this and the facts below are only its own word.
+    # Its name in the inventory. Until it is confirmed, this and the facts below are only what it reported.
     label: str = ""
     host: str = ""
     groups: list[str] = []
     os: str = ""
     arch: str = ""
     account: str = ""
-    state: State = "unconfirmed"
-    # An admin vouched for the key, by a deploy or an approval. Retiring it does not change that.
+    state: KeyState = "unconfirmed"
+    # An admin confirmed the key, by a deploy or an approval. Retiring it does not change that.
     confirmed: bool = False
     # When it came into this state, by the logger's clock.
     since: datetime = datetime.fromtimestamp(0, UTC)
@@ -62,7 +62,7 @@ def list_machines(db: Database, ids: Collection[str] | None = None) -> list[Mach
 
 @driver_errors()
 def find_machines(db: Database, name: str) -> list[Machine]:
-    """As `machines_named`, without reading the whole registry."""
+    """The machines with this name, as `machines_named` finds them, without reading the whole registry."""
     whole, start = re.compile(f"^{re.escape(name)}$", re.IGNORECASE), re.compile(f"^{re.escape(name.lower())}")
     named = [{"label": whole}, {"host": whole}]
     ids = db[MACHINES].distinct("_id", {"$or": [*named, {"_id": start}]})
@@ -70,14 +70,14 @@ def find_machines(db: Database, name: str) -> list[Machine]:
     return machines_named(list_machines(db, ids), name)
 
 
-def _machines(db: Database, entered: Document, registered: Document) -> list[Machine]:
-    known = {entry["_id"]: read_managed(entry, Machine) for entry in db[MACHINES].find(entered)}
-    others = signed_registrations(db, {"$and": [registered, {"machine": {"$nin": [*known]}}]})
-    return [*known.values(), *{entry.machine: _newcomer(entry) for entry in others}.values()]
+def _machines(db: Database, machines_query: Document, registrations_query: Document) -> list[Machine]:
+    known = {entry["_id"]: read_managed(entry, Machine) for entry in db[MACHINES].find(machines_query)}
+    others = signed_registrations(db, {"$and": [registrations_query, {"machine": {"$nin": [*known]}}]})
+    return [*known.values(), *{entry.machine: _unconfirmed_machine(entry) for entry in others}.values()]
 
 
 def signed_registrations(db: Database, query: Document) -> Iterator[StoredRegistration]:
-    """Those signed by the key that they publish. One for each epoch of a machine."""
+    """The registrations that are signed by the key that they publish. A machine has one for each epoch."""
     for document in read_documents(db[REGISTRATIONS], query):
         entry = read_as(document, StoredRegistration)
         is_signed = entry and signature_holds("registration", document, entry.public_key)
@@ -91,7 +91,7 @@ def machine_query(machine_ids: Collection[str] | None) -> Document:
 
 
 def machines_named(machines: Iterable[Machine], name: str) -> list[Machine]:
-    """By id, or eight or more characters from its start; else by label; else by host name.
+    """Find machines by id, or its first eight or more characters; else by label; else by host name.
 
     A key that nobody confirmed can claim any label, so its claim never hides a confirmed machine's host name.
     """
@@ -106,7 +106,7 @@ def machines_named(machines: Iterable[Machine], name: str) -> list[Machine]:
 
 @driver_errors()
 def bind(db: Database, facts: MachineFacts, label: str, groups: Iterable[str]) -> None:
-    """Vouch for the key that a deploy found on the inventory host `label`."""
+    """Confirm the key that a deploy found on the inventory host `label`."""
     try:
         own_id = machine_id(facts.public_key)
     except ValueError:
@@ -129,7 +129,7 @@ def bind(db: Database, facts: MachineFacts, label: str, groups: Iterable[str]) -
 
 @driver_errors()
 def approve(db: Database, machine: Machine) -> None:
-    """Vouch for a key that registered itself. It takes over from any other key with its label."""
+    """Confirm a key that registered itself. It takes over from any other key with its label."""
     if machine.state == "revoked":
         raise UsageError(f"{machine.label} was revoked, and stays so.", "Reinstall fleet there: it makes a new key.")
     _confirm(db, replace(machine, since=logger_time(db)))
@@ -137,14 +137,14 @@ def approve(db: Database, machine: Machine) -> None:
 
 @driver_errors()
 def retire(db: Database, machine: Machine) -> None:
-    """Stop expecting it. Its records stay as trusted as they were."""
-    _store(db, replace(machine, state="retired", since=logger_time(db)))
+    """Stop expecting the machine to report. Its records stay as trusted as they were."""
+    _save(db, replace(machine, state="retired", since=logger_time(db)))
 
 
 @driver_errors()
 def mark_uninstalled(db: Database, own_id: str) -> None:
     for machine in list_machines(db, [own_id]):
-        _store(db, replace(machine, state="uninstalled", since=logger_time(db)))
+        _save(db, replace(machine, state="uninstalled", since=logger_time(db)))
 
 
 @driver_errors()
@@ -163,7 +163,7 @@ def revoke(db: Database, name: str, *, accounts: bool = True) -> Revocation:
         raise UsageError(f"The logger knows no machine named {name}.", "See `fleet machines` for names and ids.")
     now = logger_time(db)
     for machine in machines:
-        _store(db, replace(machine, state="revoked", since=now))
+        _save(db, replace(machine, state="revoked", since=now))
     apply_validators(db)
     return Revocation(machines, dropped)
 
@@ -174,17 +174,17 @@ def _drop_accounts_of(db: Database, labels: set[str]) -> list[str]:
 
 
 def _confirm(db: Database, machine: Machine) -> None:
-    _store(db, replace(machine, state="bound", confirmed=True))
+    _save(db, replace(machine, state="bound", confirmed=True))
     earlier = {"label": machine.label, "state": "bound", "_id": {"$ne": machine.id}}
     db[MACHINES].update_many(earlier, {"$set": {"state": "replaced", "since": machine.since}})
 
 
-def _store(db: Database, machine: Machine) -> None:
-    """Leaves a revoked key as it is, in the same step, so that no race brings one back."""
-    kept = {"$cond": [{"$eq": ["$state", "revoked"]}, "$$ROOT", {"$literal": to_document(machine)}]}
-    db[MACHINES].update_one({"_id": machine.id}, [{"$replaceWith": kept}], upsert=True)
+def _save(db: Database, machine: Machine) -> None:
+    """Write its entry, unless the key is revoked. That is one atomic update, so no race can undo a revocation."""
+    unless_revoked = {"$cond": [{"$eq": ["$state", "revoked"]}, "$$ROOT", {"$literal": to_document(machine)}]}
+    db[MACHINES].update_one({"_id": machine.id}, [{"$replaceWith": unless_revoked}], upsert=True)
 
 
-def _newcomer(entry: StoredRegistration) -> Machine:
-    claims = (entry.label or entry.host, entry.host, entry.groups, entry.os, entry.arch, entry.account)
-    return Machine(entry.machine, entry.public_key, *claims, since=entry.received)
+def _unconfirmed_machine(entry: StoredRegistration) -> Machine:
+    facts = (entry.label or entry.host, entry.host, entry.groups, entry.os, entry.arch, entry.account)
+    return Machine(entry.machine, entry.public_key, *facts, since=entry.received)

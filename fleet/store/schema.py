@@ -26,7 +26,7 @@ _AT_IS_SORT_TIME = {"$eq": ["$at", {"$min": ["$time", {"$add": [_RECEIVED_MS, CL
 
 
 def validators(revoked: list[str]) -> dict[str, dict[str, Any]]:
-    """Naming the revoked keys here shuts them out even where machines share one account."""
+    """Collection -> its validator. Each refuses the `revoked` machines, even where all machines share one account."""
 
     def validator(types: dict[str, object], *conditions: dict[str, Any]) -> dict[str, Any]:
         # Only the envelope is required, so that the logger takes what a newer machine sends.

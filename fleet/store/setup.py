@@ -25,7 +25,7 @@ _DAY_S = 86_400
 
 
 class Settings(Struct, frozen=True, omit_defaults=True, tag_field="format", tag=schema.SCHEMA_FORMAT):
-    """Its format is that of the whole database."""
+    """The logger's own settings. Their format number is that of the whole database."""
 
     retention_days: int
     # A longer retention does not bring back what a shorter one removed.
@@ -33,7 +33,7 @@ class Settings(Struct, frozen=True, omit_defaults=True, tag_field="format", tag=
 
 
 class RolesRefused(FleetError):
-    """All else is set up. A hosted logger makes users and roles only in its own console."""
+    """The roles could not be made, though all else is set up. A hosted logger makes them only in its own console."""
 
 
 def set_up(db: Database, retention_days: int, *, shard: bool = False) -> None:
@@ -68,7 +68,7 @@ def apply_validators(db: Database) -> None:
 
 
 def read_settings(db: Database) -> Settings:
-    """Also the check that this database is a logger that we can read."""
+    """The settings. Raises unless this database is a logger that is set up, in a format that we can read."""
     settings = _stored_settings(db)
     if settings is None:
         raise UsageError(f"The logger's database {db.name} is not set up.", "Run `fleet logger setup`.")
@@ -88,7 +88,7 @@ def _stored_settings(db: Database) -> Settings | None:
 
 
 def _shard_events(db: Database) -> None:
-    """An id is unique only within a shard. With the id as the key, a record sent twice meets its first copy."""
+    """Shard by id. An id is unique only within a shard, so a record that is sent twice must reach the same one."""
     db[EVENTS].create_index([("_id", "hashed")])
     db.client.admin.command("shardCollection", f"{db.name}.{EVENTS}", key={"_id": "hashed"})
 

@@ -44,7 +44,7 @@ class Stats(NamedTuple):
 def gather_stats(
     db: Database, wanted: Filter, period: Period = "day", top: int = 10, check: int | None = CHECKED_RECORDS
 ) -> Stats:
-    """`top` bounds each ranking, 0 for no bound. `check` None checks every record's signature."""
+    """Count the matching records. `top` bounds each ranking (0: no bound), and `check` the signatures (None: all)."""
     until = wanted.until or datetime.now(UTC) + timedelta(minutes=1)
     since = wanted.since or until - DEFAULT_WINDOW
     conditions = conditions_of(wanted._replace(since=since, until=until))

@@ -49,7 +49,7 @@ def milliseconds_for(client, url, path, asked):
 def compare_dashboard(short, long, fleet, config, rounds):
     """Both trails get the same recent activity, and the health page is made afresh each time."""
     with ExitStack() as stack:
-        stack.enter_context(patch.object(source, "HEALTH_LASTS_S", 0))
+        stack.enter_context(patch.object(source, "HEALTH_TTL_S", 0))
         client = stack.enter_context(httpx.Client(trust_env=False, timeout=600))
         for db in (long, short):
             come_alive(db, fleet)

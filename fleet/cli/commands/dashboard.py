@@ -30,7 +30,7 @@ def run(
     config: ConfigOption = None,
 ) -> None:
     """Serve a read-only web view on loopback, until Ctrl-C."""
-    # The inventory is read again now and then, when nobody is at the terminal.
+    # The inventory is read again later, when nobody is at the terminal to give a password.
     access = access._replace(ask_password=functools.cache(access.ask_password))
     with (
         logger_of(load_config(config)) as db,

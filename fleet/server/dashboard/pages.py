@@ -9,8 +9,8 @@ from starlette.responses import Response
 
 from fleet.agents.registry import ADAPTERS
 from fleet.errors import UsageError
-from fleet.server.dashboard.asking import filter_of, paged
 from fleet.server.dashboard.charts import column_chart
+from fleet.server.dashboard.parameters import filter_of, paged
 from fleet.server.dashboard.rendering import page
 from fleet.server.dashboard.source import Source
 from fleet.store.records.counts import Activity
@@ -32,8 +32,8 @@ class Window(NamedTuple):
     title: str
     length: timedelta
     period: Period
-    # How the axis spells the start of a period.
-    spelling: str
+    # How the axis shows the start of a period.
+    time_format: str
 
 
 WINDOWS = {
@@ -97,7 +97,7 @@ def activity(request: Request) -> Response:
     stats = gather_stats(
         _source(request).db, filter_of(request)._replace(since=since, until=None), window.period, RANKED
     )
-    periods = [(datetime.fromisoformat(each.name).strftime(window.spelling), each) for each in stats.by_time]
+    periods = [(datetime.fromisoformat(each.name).strftime(window.time_format), each) for each in stats.by_time]
     return page(
         request,
         "activity.html",

@@ -30,27 +30,27 @@ _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}
 
 
 def page(request: Request, template: str, *, status: int = 200, **values: Any) -> HTMLResponse:
-    token, asked = request.state.token, request.query_params
+    token, query = request.state.token, request.query_params
 
     def link(path: str, **parameters: object) -> str:
         return f"{path}?{urlencode({**{name: value for name, value in parameters.items() if value}, 'token': token})}"
 
     def here(**changes: object) -> str:
         """This page with other parameters, from its first page unless they say otherwise."""
-        kept = {name: value for name, value in asked.items() if name not in ("page", "before", "path")}
+        kept = {name: value for name, value in query.items() if name not in ("page", "before", "path")}
         return link(request.url.path, **{**kept, **changes})
 
-    shared = {"token": token, "link": link, "here": here, "asked": asked, "now": datetime.now(UTC)}
+    shared = {"token": token, "link": link, "here": here, "query": query, "now": datetime.now(UTC)}
     return HTMLResponse(_ENVIRONMENT.get_template(template).render(**shared, **values), status)
 
 
 def error_page(status: int, cause: str, fix: str) -> HTMLResponse:
-    """For one who has not shown the token, and so with no link."""
+    """An error for a request without a valid token. It has no links, since they would hold the token."""
     return HTMLResponse(_ENVIRONMENT.get_template("error.html").render(token="", cause=cause, fix=fix), status)
 
 
-def _shown(value: object) -> object:
-    """Runs on all that a template prints, before it is escaped. A mark that reorders text could disguise a command."""
+def _printable(value: object) -> object:
+    """Shortens whatever a template prints, and spells out control characters, which could disguise a command."""
     if (
         not isinstance(value, str)
         or isinstance(value, Markup)
@@ -65,7 +65,7 @@ def _shown(value: object) -> object:
 _ENVIRONMENT = jinja2.Environment(
     loader=jinja2.FileSystemLoader(FOLDER),
     autoescape=True,
-    finalize=_shown,
+    finalize=_printable,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
@@ -78,7 +78,7 @@ _ENVIRONMENT.filters.update(
     counted=counted,
     is_result=is_result,
     kind=step_kind,
-    local=lambda moment, spelling="%b %d, %H:%M:%S": moment.astimezone().strftime(spelling),
+    local=lambda moment, time_format="%b %d, %H:%M:%S": moment.astimezone().strftime(time_format),
     moment=moment_of,
     number="{:,}".format,
     span=span,

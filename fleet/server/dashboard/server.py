@@ -19,8 +19,8 @@ from starlette.types import ASGIApp
 from fleet.errors import FleetError, UsageError
 from fleet.rollout.ansible.command import Access
 from fleet.server.dashboard import pages
-from fleet.server.dashboard.guard import guarded
 from fleet.server.dashboard.rendering import FOLDER, error_page, page
+from fleet.server.dashboard.security import secured
 from fleet.server.dashboard.source import Source, source_of
 from fleet.store.client.connection import Database
 
@@ -48,7 +48,7 @@ def running_dashboard(
             app,
             lifespan="off",
             ws="none",
-            # Each request holds the token.
+            # The log would show the token, which is in every URL.
             access_log=False,
             log_config=None,
             proxy_headers=False,
@@ -76,12 +76,12 @@ def build_app(source: Source, token: str) -> ASGIApp:
         Route("/activity", pages.activity),
         Mount("/static", StaticFiles(directory=FOLDER / "static")),
     ]
-    app = Starlette(routes=routes, exception_handlers=dict.fromkeys((FleetError, HTTPException, 500), _explain))
+    app = Starlette(routes=routes, exception_handlers=dict.fromkeys((FleetError, HTTPException, 500), _error_response))
     app.state.source = source
-    return guarded(app, token)
+    return secured(app, token)
 
 
-def _explain(request: Request, error: Exception) -> Response:
+def _error_response(request: Request, error: Exception) -> Response:
     if isinstance(error, FleetError):
         # Only a failure of the logger is raised from an error of the driver.
         status = 400 if isinstance(error, UsageError) else 503 if error.__cause__ else 404

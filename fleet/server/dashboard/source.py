@@ -15,37 +15,37 @@ from fleet.store.client.connection import Database
 from fleet.store.desired import Progress, read_progress
 
 # Verifying checks a signature for each machine, and reading the inventory starts Ansible. Paging should do neither.
-HEALTH_LASTS_S = 15
-INVENTORY_LASTS_S = 300
+HEALTH_TTL_S = 15
+INVENTORY_TTL_S = 300
 
 Value = TypeVar("Value")
 
 
-class Kept(Generic[Value]):
-    """A value that is read again once it is too old, by one reader however many ask."""
+class Cached(Generic[Value]):
+    """A value that is read again once it is too old, by one thread while the others wait."""
 
-    def __init__(self, read: Callable[[], Value], lasts_s: float) -> None:
-        self._read, self._lasts_s = read, lasts_s
+    def __init__(self, read: Callable[[], Value], ttl_s: float) -> None:
+        self._read, self._ttl_s = read, ttl_s
         self._lock = threading.Lock()
-        self._kept: tuple[float, Value] | None = None
+        self._cached: tuple[float, Value] | None = None
 
     def get(self) -> Value:
         with self._lock:
             # Not the monotonic clock, which stands still while a laptop sleeps.
-            if self._kept is None or not 0 <= time.time() - self._kept[0] < self._lasts_s:
+            if self._cached is None or not 0 <= time.time() - self._cached[0] < self._ttl_s:
                 value = self._read()
-                self._kept = (time.time(), value)
-            return self._kept[1]
+                self._cached = (time.time(), value)
+            return self._cached[1]
 
 
 class Source(NamedTuple):
     db: Database
-    health: Kept[tuple[FleetHealth, list[Progress]]]
+    health: Cached[tuple[FleetHealth, list[Progress]]]
 
 
 def source_of(db: Database, config_file: Path | None, inventory: str | None, access: Access | None) -> Source:
     """Reads the inventory at once, while a Vault password can still be asked for."""
-    hosts = Kept(lambda: expected_hosts(load_config(config_file), inventory, None, access), INVENTORY_LASTS_S)
+    hosts = Cached(lambda: expected_hosts(load_config(config_file), inventory, None, access), INVENTORY_TTL_S)
     hosts.get()
-    health = Kept(lambda: (verify_fleet(db, load_config(config_file), hosts.get), read_progress(db)), HEALTH_LASTS_S)
+    health = Cached(lambda: (verify_fleet(db, load_config(config_file), hosts.get), read_progress(db)), HEALTH_TTL_S)
     return Source(db, health)

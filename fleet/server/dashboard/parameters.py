@@ -1,4 +1,4 @@
-"""What a request asks for, checked."""
+"""Reading a request's query parameters: its filters and its page number."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -20,13 +20,13 @@ class Paged(NamedTuple):
 
 
 def filter_of(request: Request) -> Filter:
-    asked = request.query_params
-    texts: dict[str, Any] = {name: asked.get(name, "").strip() for name in _TEXT_FILTERS}
-    return Filter(_moment(asked.get("since", "")), _moment(asked.get("until", "")), **texts)
+    query = request.query_params
+    texts: dict[str, Any] = {name: query.get(name, "").strip() for name in _TEXT_FILTERS}
+    return Filter(_moment(query.get("since", "")), _moment(query.get("until", "")), **texts)
 
 
 def paged(request: Request, rows: Sequence[Any], size: int) -> Paged:
-    """A page past the end is the last one: a list can shrink between two clicks."""
+    """The requested page of `rows`. One past the end gives the last, since a list can shrink between two clicks."""
     try:
         wanted = int(request.query_params.get("page", "1"))
     except ValueError:

@@ -1,4 +1,7 @@
-"""What every request passes first. Loopback is not private: other users and any web page can send to it."""
+"""Checking each request's host and token, and adding security headers to each response.
+
+Loopback is not private: other users and any web page can send to it.
+"""
 
 import secrets
 
@@ -23,8 +26,8 @@ HEADERS = {
 }
 
 
-def guarded(app: ASGIApp, token: str) -> ASGIApp:
-    async def guard(scope: Scope, receive: Receive, send: Send) -> None:
+def secured(app: ASGIApp, token: str) -> ASGIApp:
+    async def middleware(scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 MutableHeaders(scope=message).update(HEADERS)
@@ -32,18 +35,18 @@ def guarded(app: ASGIApp, token: str) -> ASGIApp:
 
         await (_refusal(Request(scope), token) or app)(scope, receive, send_with_headers)
 
-    return guard
+    return middleware
 
 
 def _refusal(request: Request, token: str) -> Response | None:
-    # A page elsewhere can point its own name at 127.0.0.1. Any port will do, for an SSH tunnel's sake.
+    # Against DNS rebinding: another site can point its name at 127.0.0.1. Any port is allowed, for SSH tunnels.
     host = request.headers.get("host", "").lower()
     name, _, port = host.rpartition(":")
     if (name if port.isdigit() else host) not in LOOPBACK_NAMES:
         return error_page(400, "This address is not the dashboard's", "Open the link that `fleet dashboard` printed.")
     if request.scope["path"].startswith("/static/"):
         return None
-    # In every link, and in no cookie: a browser sends a cookie to all the ports of a host, whoever listens there.
+    # The token is in every link and not in a cookie, which a browser would send to every port of the host.
     if not secrets.compare_digest(request.query_params.get("token", "").encode(), token.encode()):
         fix = "Open the whole link that `fleet dashboard` printed. Each start makes a new one."
         return error_page(403, "This link has no valid token", fix)
