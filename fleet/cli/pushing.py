@@ -1,4 +1,4 @@
-"""What the commands that change hosts share: starting Ansible, live progress, the summary and the exit status."""
+"""What the commands that change hosts share: live progress, the summary and the exit status."""
 
 import signal
 from collections import Counter
@@ -12,8 +12,8 @@ import typer
 from fleet.durations import parse_duration
 from fleet.errors import FleetError
 from fleet.rollout.ansible.command import Access
-from fleet.rollout.ansible.transport import start_ansible
-from fleet.rollout.results import GOOD, HostOutcome, HostResult, Report
+from fleet.rollout.results import HostOutcome, HostResult, Report
+from fleet.rollout.start import start_push
 from fleet.terminal.output import print_json, say
 from fleet.wording import plain
 
@@ -29,24 +29,24 @@ _COLORS = {"changed": "yellow", "unchanged": "green", "failed": "red", "undone":
 _NAMES_SHOWN = 20
 
 
-class Console:
-    """With --json, progress goes to stderr."""
+class ReportPrinter:
+    """Prints a report as it fills, and its summary. With --json, progress goes to stderr."""
 
     def __init__(self, *, as_json: bool, check: bool = False) -> None:
         self.as_json, self.check = as_json, check
-        self.report = Report(self._step, self._result)
+        self.report = Report(self._print_step, self._print_result)
         self.extra: dict[str, Any] = {}
         self._printed: dict[str, HostResult] = {}
 
-    def _step(self, text: str) -> None:
+    def _print_step(self, text: str) -> None:
         say(plain(text), bold=True, err=self.as_json)
 
-    def _word(self, state: HostOutcome) -> str:
+    def _label(self, state: HostOutcome) -> str:
         return "would change" if self.check and state == "changed" else state
 
-    def _result(self, result: HostResult) -> None:
+    def _print_result(self, result: HostResult) -> None:
         self._printed[result.host] = result
-        line = f"  {plain(result.host):<24} {self._word(result.state):<12} {plain(result.reason)}"
+        line = f"  {plain(result.host):<24} {self._label(result.state):<12} {plain(result.reason)}"
         say(line.rstrip(), _COLORS.get(result.state), err=self.as_json)
         notices = [f"Note: {notice}" for notice in result.answer.notices] if result.answer else []
         for detail in [*notices, *([f"Fix: {result.fix}"] if result.fix else [])]:
@@ -63,12 +63,12 @@ class Console:
             return
         for result in results:
             if result.host not in self._printed and (interrupted or result.state != "skipped"):
-                self._result(result)
+                self._print_result(result)
         if untried := [result.host for result in results if result.host not in self._printed]:
-            say(f"Not tried: {some_of(untried)}")
+            say(f"Not tried: {list_hosts(untried)}")
         for profile, release in report.releases.items():
             say(f"Release {release} ({plain(profile)})")
-        totals = [f"{counts[state]} {self._word(state)}" for state in get_args(HostOutcome) if counts[state]]
+        totals = [f"{counts[state]} {self._label(state)}" for state in get_args(HostOutcome) if counts[state]]
         say(f"{'Interrupted: ' * interrupted}{', '.join(totals) or 'Nothing to do'}.", bold=True)
         if report.halted:
             say(f"The rollout halted. {plain(report.halted)}", "red")
@@ -76,7 +76,7 @@ class Console:
             say(f"Note: {plain(note)}", "yellow")
 
 
-def some_of(names: list[str]) -> str:
+def list_hosts(names: list[str]) -> str:
     more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
     return plain(", ".join(sorted(names)[:_NAMES_SHOWN])) + more
 
@@ -99,46 +99,30 @@ def _host_json(result: HostResult) -> dict[str, object]:
 
 @contextmanager
 def pushing(
-    console: Console,
+    printer: ReportPrinter,
     config_file: Path | None,
     inventory: str | None,
     limit: str | None,
     access: Access,
     probe_timeout: str = PROBE_TIMEOUT,
     *,
-    may_all_sleep: bool = False,
+    may_reach_none: bool = False,
 ) -> Iterator["Push"]:
-    """A sleeping host is no failure, but a command that reached none has done nothing, unless `may_all_sleep`."""
-    report, probe_timeout_s = console.report, parse_duration(probe_timeout).total_seconds()
+    """Start a push for the command's body. However that ends, print the summary and set the exit status."""
+    report, probe_timeout_s = printer.report, parse_duration(probe_timeout).total_seconds()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     try:
-        with start_ansible(access, config_file.absolute().parent if config_file else None) as ansible:
-            # These are imported while Ansible starts.
-            from fleet.config.load import load_config
-
-            config = load_config(config_file)
-            ansible.load(inventory or config.inventory, limit, config.rollout.forks)
-
-            from fleet.cli.connect import logger_of
-            from fleet.rollout.deploy import our_runtimes
-            from fleet.rollout.push import Push
-
-            our_runtimes()  # Hashed now, and cached: what follows waits for Ansible.
-            with logger_of(config) as db:
-                other = inventory is not None and Path(inventory).resolve() != Path(config.inventory).resolve()
-                yield Push(ansible, db, config, report, probe_timeout_s, other_inventory=other)
+        with start_push(config_file, inventory, limit, access, report, probe_timeout_s) as push:
+            yield push
     except KeyboardInterrupt:
-        console.summarize(interrupted=True)
+        printer.summarize(interrupted=True)
         raise typer.Exit(INTERRUPTED) from None
     except FleetError:
         if report.results:
-            console.summarize(interrupted=True)
+            printer.summarize(interrupted=True)
         raise
-    states = {result.state for result in report.results.values()}
-    reached_none = not may_all_sleep and not states & {*GOOD, "failed", "undone"}
-    if reached_none:
-        report.notes.append("No host was reached.")
-    console.summarize(interrupted=False)
-    if report.halted or "failed" in states or reached_none:
+    succeeded = report.finish(may_reach_none=may_reach_none)
+    printer.summarize(interrupted=False)
+    if not succeeded:
         raise typer.Exit(1)

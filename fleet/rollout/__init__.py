@@ -1,1 +1,1 @@
-"""Deciding what goes to which host and when, and sending it with Ansible."""
+"""Bringing hosts to their release. `plan` makes the decisions, `ansible` reaches the hosts, and the rest joins them."""

@@ -1,139 +1,95 @@
-"""Sending jobs to hosts, and believing only those whose probe record reaches the logger."""
+"""Sending jobs to hosts. A result counts as good only once the host's probe record has reached the logger."""
 
 import time
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
 
-from fleet.config.compile import policy_groups, profile_name
 from fleet.config.schema import Config
 from fleet.errors import FleetError
-from fleet.formats.messages import Request
-from fleet.formats.release import Release
-from fleet.health.desired import DesiredState, choice_for
+from fleet.rollout.plan.context import make_context
+from fleet.rollout.plan.goal import Goal, install_job
+from fleet.rollout.plan.outcomes import after_missing_probe, awaiting_probe, without_probe
 from fleet.rollout.registry import Registry
 from fleet.rollout.results import GOOD, HostResult, Report
-from fleet.rollout.transport import REACH, STATUS, Job, Transport, runtime_folders
+from fleet.rollout.transport import REACH, STATUS, Job, Transport
 from fleet.store.client.connection import Database
-from fleet.store.desired import Desired, Progress, read_progress, set_progress
+from fleet.store.desired import Progress, read_progress, set_progress
 from fleet.trail.search import sound_ids
-from fleet.wording import span
 
-# Progress states besides those of a result.
-WAITING, UNINSTALLED = "waiting", "uninstalled"
-_POLL_S = 0.05
-_LOOK_EVERY_S = 1
-
-
-class Goal(NamedTuple):
-    """What a host is to run."""
-
-    release: Release
-    # Target -> runtime id.
-    runtimes: dict[str, str]
-    issued: int
-    tokens: dict[str, str]
+_FIRST_POLL_S = 0.05
+_SLOWEST_POLL_S = 1
 
 
 class Push:
+    """One command's connections to the hosts and the logger, and the report that it fills."""
+
     def __init__(
         self,
         transport: Transport,
         db: Database,
         config: Config,
+        runtimes: dict[str, str],
         report: Report,
-        probe_timeout_s: float = 0,
+        probe_timeout_s: float,
         *,
         other_inventory: bool = False,
     ) -> None:
-        self.transport, self.db, self.config, self.report = transport, db, config, report
-        self.registry = Registry(db, config)
-        self.progress = {entry.host: entry for entry in read_progress(db)}
-        self.inventory = transport.inventory()
-        self.hosts = {host.name: host for host in self.inventory.hosts}
-        if not self.hosts:
-            raise FleetError("The inventory has no hosts.", "Add the machines to it.")
-        # Whether hosts were left out on purpose. What is then chosen is chosen for these hosts alone.
-        self.is_partial = len(self.hosts) < len(self.inventory.groups["all"]) or (
-            other_inventory and any(self.registry.is_bound(host) for host in self.progress.keys() - self.hosts.keys())
+        """`runtimes` are those of this version of fleet: target -> runtime id."""
+        self.transport, self.db, self.runtimes, self.report = transport, db, runtimes, report
+        # The logger is read first, while the transport is still loading the inventory.
+        self.registry, progress = Registry(db, config), read_progress(db)
+        self.context = make_context(
+            config, transport.inventory(), self.registry.machines, progress, other_inventory=other_inventory
         )
-        self.goals: dict[str, Goal] = {}
         self._probe_timeout_s = probe_timeout_s
-        # Probe's id -> the result that waits for it.
+        # A probe record's id -> the result that waits for it.
         self._unproven: dict[str, HostResult] = {}
-        self._looked = 0.0
+        self._last_poll = 0.0
 
-    def groups_of(self, host: str) -> list[str]:
-        return policy_groups(self.config, self.hosts[host].groups)
-
-    def profile_of(self, host: str) -> str:
-        return profile_name(self.groups_of(host))
-
-    def choice_of(self, host: str, desired: DesiredState) -> Desired | None:
-        return choice_for(desired, self.hosts[host], self.profile_of(host))
-
-    def was_uninstalled(self, host: str) -> bool:
-        return host in self.progress and self.progress[host].state == UNINSTALLED
-
-    def without_revoked(self, hosts: Iterable[str]) -> list[str]:
-        """Whoever holds a revoked machine must not get a new credential by wiping it."""
-        allowed = []
-        for host in hosts:
-            if self.registry.is_revoked(host) and not self.was_uninstalled(host):
-                fix = f"To take it back, run `fleet uninstall --force --limit {host}`, then deploy."
-                self.report.add(HostResult(host, "skipped", "It was revoked.", fix))
-            else:
-                allowed.append(host)
-        return allowed
-
-    def install_job(self, host: str, *, force: bool = False) -> Job:
-        goal = self.goals[host]
-        request = Request(
-            action="install",
-            release=goal.release,
-            tokens=goal.tokens,
-            label=host,
-            groups=self.groups_of(host),
-            issued=goal.issued,
-            force=force,
-        )
-        return Job(request, runtime_folders(goal.runtimes), goal.runtimes, self.registry.needs_renewal(host))
+    def install_jobs(self, hosts: Iterable[str], goals: Mapping[str, Goal], *, force: bool = False) -> dict[str, Job]:
+        groups_of, needs_renewal = self.context.groups_of, self.registry.needs_renewal
+        return {
+            host: install_job(host, groups_of(host), goals[host], force=force, renew=needs_renewal(host))
+            for host in hosts
+        }
 
     def reach(self, hosts: list[str]) -> list[str]:
-        """Those that are awake and let us in. The others get their result."""
+        """The hosts that answer and accept the login. The others' results go to the report."""
 
-        def take(result: HostResult) -> None:
+        def report_failure(result: HostResult) -> None:
             if result.state not in GOOD:
                 self.report.add(result)
 
-        results = self.transport.run(dict.fromkeys(hosts, REACH), on_result=take)
+        results = self.transport.run(dict.fromkeys(hosts, REACH), on_result=report_failure)
         return [host for host in hosts if results[host].state in GOOD]
 
     def send(self, jobs: Mapping[str, Job]) -> list[HostResult]:
-        self._looked = time.monotonic()
-        credential_for = self.registry.credential_for
-        self.transport.run(jobs, on_start=self.report.begin, on_result=self._take, credential_for=credential_for)
+        """Run the jobs, wait for their probe records, and return the results as the report now has them."""
+        self._last_poll = time.monotonic()
+        self.transport.run(
+            jobs, on_start=self.report.begin, on_result=self._on_result, credential_for=self.registry.credential_for
+        )
         self.registry.drop_replaced()
-        deadline, pause = time.monotonic() + self._probe_timeout_s, _POLL_S
-        while self._look_for_probes() and time.monotonic() < deadline:
+        deadline, pause = time.monotonic() + self._probe_timeout_s, _FIRST_POLL_S
+        while self._poll_probes() and time.monotonic() < deadline:
             time.sleep(pause)
-            pause = min(pause * 1.2, _LOOK_EVERY_S)
+            pause = min(pause * 1.2, _SLOWEST_POLL_S)
         self._fail_unproven()
         return [self.report.results[host] for host in jobs]
 
-    def save_progress(self, hosts: Iterable[str], wave: int = 0, state: str = "") -> None:
-        """For `verify`, the dashboard and the next command. `state` replaces that of each host's result."""
+    def save_progress(self, hosts: Iterable[str], goals: Mapping[str, Goal], wave: int = 0, state: str = "") -> None:
+        """Store where each host stands, for `verify` and the next command. `state` replaces that of its result."""
         entries = []
         for host in hosts:
-            result, profile = self.report.results[host], self.profile_of(host)
+            result, profile = self.report.results[host], self.context.profile_of(host)
             reason = "" if state or result.state in GOOD else result.reason
-            release = self.goals[host].release.id if host in self.goals else ""
+            release = goals[host].release.id if host in goals else ""
             entries.append(Progress(host, profile, release, state or result.state, reason, wave))
         set_progress(self.db, entries)
 
-    def _take(self, result: HostResult) -> None:
+    def _on_result(self, result: HostResult) -> None:
         if result.answer:
             try:
-                self.registry.confirm(self.hosts[result.host], result.answer)
+                self.registry.confirm(self.context.hosts[result.host], result.answer)
             except FleetError as error:
                 result = result.failed(error.cause, error.fix)
         elif result.state in GOOD:
@@ -142,35 +98,24 @@ class Push:
             self.report.add(result)
         elif result.answer and (probe := result.answer.probe) and probe not in self._unproven:
             self._unproven[probe] = result
-            waiting = "Its installer has finished, and its probe record was still awaited."
-            self.report.results[result.host] = result._replace(state="interrupted", reason=waiting)
+            self.report.results[result.host] = awaiting_probe(result)
         else:
-            self.report.add(
-                result.failed("Its hook was not tested." if result.answer else result.reason, "Deploy to it.")
-            )
-        if time.monotonic() - self._looked > _LOOK_EVERY_S:
-            self._look_for_probes()
+            self.report.add(without_probe(result))
+        if time.monotonic() - self._last_poll > _SLOWEST_POLL_S:
+            self._poll_probes()
 
-    def _look_for_probes(self) -> bool:
-        """Whether any is still missing."""
-        self._looked = time.monotonic()
+    def _poll_probes(self) -> bool:
+        """Report the results whose probe record has arrived. Returns whether any is still missing."""
+        self._last_poll = time.monotonic()
         arrived = sound_ids(self.db, self._unproven) if self._unproven else set()
         for result in sorted(self._unproven.pop(probe) for probe in arrived):
             self.report.add(result)
         return bool(self._unproven)
 
     def _fail_unproven(self) -> None:
-        """Ask each why, which also tells a host that has since fallen asleep."""
-        asked = self.transport.run({result.host: STATUS for result in self._unproven.values()})
-        self._look_for_probes()
+        """Run doctor's checks on each host whose record is missing, to name the cause or find that it fell asleep."""
+        statuses = self.transport.run({result.host: STATUS for result in self._unproven.values()})
+        self._poll_probes()
         for result in self._unproven.values():
-            status = asked[result.host]
-            if status.state == "unreachable":
-                self.report.add(result._replace(state="unreachable", reason=status.reason))
-                continue
-            checks = status.answer.checks if status.answer else []
-            faults = [check for check in checks if check.state == "fail"]
-            cause = f"Its probe record did not reach the logger in {span(self._probe_timeout_s)}."
-            fix = faults[0].fix if faults else "Check that the machine can reach logger.uri."
-            self.report.add(result.failed(" ".join([cause, *(check.detail for check in faults[:1])]), fix))
+            self.report.add(after_missing_probe(result, statuses[result.host], self._probe_timeout_s))
         self._unproven.clear()

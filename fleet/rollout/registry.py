@@ -19,7 +19,7 @@ class Registry:
         assert config.logger
         self._db, self._config, self._login_file = db, config, config.logger.login_file
         self.is_shared = config.logger.accounts == "shared"
-        # Label -> the key that was last vouched for. A key that it replaced has the same time.
+        # Label -> the key that was confirmed last. A key that it replaced has the same time, so `bound` sorts last.
         self.machines: dict[str, Machine] = {
             machine.label: machine
             for machine in sorted(list_machines(db), key=lambda machine: (machine.state == "bound", machine.since))
@@ -36,15 +36,9 @@ class Registry:
     def _shared(self) -> Credential:
         return shared_credential(logger_address(self._config), self._login_file)
 
-    def is_bound(self, label: str) -> bool:
-        return label in self.machines and self.machines[label].state == "bound"
-
-    def is_revoked(self, label: str) -> bool:
-        return label in self.machines and self.machines[label].state == "revoked"
-
     def needs_renewal(self, label: str) -> bool:
-        """Whether a rotation has yet to reach it, or its account is gone."""
-        if not self.is_bound(label):
+        """Whether the host needs a new credential: a rotation has yet to reach it, or its account is gone."""
+        if label not in self.machines or self.machines[label].state != "bound":
             return False
         account = self.machines[label].account
         if self.is_shared:
@@ -52,6 +46,7 @@ class Registry:
         return account in self._due or account not in self._accounts.get(label, [])
 
     def check_shared_account(self) -> None:
+        """Raise now if machines share an account, and it is missing or has the wrong rights."""
         if self.is_shared:
             _ = self._shared
 
@@ -64,7 +59,7 @@ class Registry:
         return credential
 
     def drop_unused(self, label: str) -> None:
-        """The account that we made for a host on which nothing was installed."""
+        """Drop the account that we made for a host on which nothing was installed."""
         if label in self._made:
             drop_account(self._db, self._made.pop(label))
 
@@ -91,23 +86,23 @@ class Registry:
             self._replaced.add((host.name, answer.before.account))
 
     def drop_replaced(self) -> None:
-        """Accounts that another deploy made while ours ran, and that ours then replaced."""
+        """Drop the accounts that another deploy made while ours ran, and that ours then replaced."""
         drop_if_own(self._db, self._replaced)
         self._replaced.clear()
 
     @driver_errors()
     def mark_due(self, label: str) -> None:
-        """Its account keeps working, and the next deploy that reaches it replaces that."""
+        """Mark the host's accounts for rotation. They keep working until a deploy reaches it."""
         for account in self._accounts.get(label, []):
             self._db.command("updateUser", account, customData={"label": label, "due": True})
 
     def forget(self, label: str, answer: Answer | None) -> None:
-        """After an uninstall."""
+        """Drop an uninstalled host's accounts, and mark its key as uninstalled."""
         for account in self._accounts.pop(label, []):
             drop_account(self._db, account)
         if label in self.machines:
             mark_uninstalled(self._db, self.machines[label].id)
-        # A host's word is good enough only for a key that nobody has vouched for.
+        # A host can name any key, so its answer counts only for a key that nobody has confirmed.
         for machine in list_machines(self._db, [answer.before.id]) if answer and answer.before else []:
             if not machine.confirmed:
                 mark_uninstalled(self._db, machine.id)

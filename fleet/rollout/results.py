@@ -53,6 +53,15 @@ class Report:
     def begin(self, host: str) -> None:
         self.results[host] = HostResult(host, "interrupted", "It was being worked on.", "Run the command again.")
 
-    def add(self, result: HostResult) -> None:
-        self.results[result.host] = result
-        self.on_result(result)
+    def add(self, *results: HostResult) -> None:
+        for result in results:
+            self.results[result.host] = result
+            self.on_result(result)
+
+    def finish(self, *, may_reach_none: bool = False) -> bool:
+        """Whether the command succeeded. An unreachable host is no failure, but reaching none is, and gets a note."""
+        states = {result.state for result in self.results.values()}
+        if not may_reach_none and not states & {*GOOD, "failed", "undone"}:
+            self.notes.append("No host was reached.")
+            return False
+        return not self.halted and "failed" not in states

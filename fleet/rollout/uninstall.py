@@ -1,8 +1,8 @@
 """`fleet uninstall`, over Ansible."""
 
 from fleet.formats.messages import Request
-from fleet.rollout.deploy import our_runtimes
-from fleet.rollout.push import UNINSTALLED, Push
+from fleet.rollout.plan.context import UNINSTALLED
+from fleet.rollout.push import Push
 from fleet.rollout.results import GOOD, HostResult
 from fleet.rollout.transport import CURRENT, Job, runtime_folders
 
@@ -11,16 +11,16 @@ def uninstall(push: Push, *, force: bool = False, check: bool = False) -> None:
     report, removed = push.report, []
     request = Request(action="uninstall", force=force, check=check)
     # An install that failed has a runtime, but no `current`.
-    job = Job(request, [CURRENT, *runtime_folders(our_runtimes())])
+    job = Job(request, [CURRENT, *runtime_folders(push.runtimes)])
 
-    def take(result: HostResult) -> None:
+    def on_result(result: HostResult) -> None:
         if result.state in GOOD and not check:
             push.registry.forget(result.host, result.answer)
             removed.append(result.host)
         report.add(result)
 
-    report.expect(list(push.hosts))
+    report.expect(list(push.context.hosts))
     try:
-        push.transport.run(dict.fromkeys(push.hosts, job), on_start=report.begin, on_result=take)
+        push.transport.run(dict.fromkeys(push.context.hosts, job), on_start=report.begin, on_result=on_result)
     finally:
-        push.save_progress(removed, state=UNINSTALLED)
+        push.save_progress(removed, {}, state=UNINSTALLED)

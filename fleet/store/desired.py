@@ -2,12 +2,15 @@
 
 Two other kinds of entry have a history and can be halted as a profile can, so that one rollback takes back all that a
 deploy chose: one for a host that was given a release of its own, and one for the policy groups.
+
+A change to an entry is data. `changed_entry` computes its effect with no I/O, and `apply_changes` stores that.
 """
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
@@ -29,7 +32,7 @@ _HOST = "host:"
 
 
 class Version(Struct, frozen=True):
-    """Add no field: a workstation with fleet 0.1.0 cannot read a history that has one."""
+    """One item of an entry's history. Add no field: a workstation with fleet 0.1.0 could not read it."""
 
     release: str
     # Target -> runtime id.
@@ -71,8 +74,95 @@ class Progress(Struct, frozen=True):
     at: datetime | None = None
 
 
+class Choose(NamedTuple):
+    """Choose this release, and lift any halt. Choosing what is chosen already changes nothing."""
+
+    key: str
+    release: str
+    runtimes: Mapping[str, str]
+    # One deploy gives all its changes the same value, by which a rollback finds them.
+    issued: int
+
+
+class RollBack(NamedTuple):
+    """Return an entry to the version that it had before `deploy`."""
+
+    key: str
+    deploy: int
+    issued: int
+
+
+class RollBackHost(NamedTuple):
+    """Return one host's entry to `version`, while the other hosts of `deploy` stay.
+
+    The choice counts as part of that deploy, so it ends when the other hosts are rolled back too.
+    """
+
+    key: str
+    version: Version
+    deploy: int
+    issued: int
+
+
+Change = Choose | RollBack | RollBackHost
+
+
 def host_key(host: str) -> str:
     return _HOST + host
+
+
+def choose_groups(groups: Iterable[str], issued: int) -> Choose:
+    return Choose(GROUPS, json.dumps(sorted(groups)), {}, issued)
+
+
+def version_of(entry: Desired) -> Version:
+    return Version(entry.release, entry.runtimes, entry.deploy)
+
+
+def step_back(entry: Desired, deploy: int) -> Desired:
+    """The entry as it was before that deploy, or as early as its history goes."""
+    while entry.history and entry.deploy >= deploy:
+        earlier, *history = entry.history
+        entry = replace(entry, **asdict(earlier), history=history, rolled_back=True, halted="")
+    return entry
+
+
+def changed_entry(current: Desired | None, change: Change, who: str) -> Desired:
+    """The entry after the admin `who` has made the change."""
+    change = change._replace(issued=max(change.issued, current.issued + 1 if current else 0))
+    if isinstance(change, Choose):
+        return _after_choice(current, change, who)
+    if isinstance(change, RollBackHost):
+        return _after_host_rollback(current, change, who)
+    if current is None:
+        raise FleetError(f"The profile {change.key} has no earlier release.", "Change fleet.yaml, and deploy that.")
+    return replace(step_back(current, change.deploy), issued=change.issued, set_by=who)
+
+
+def _after_choice(current: Desired | None, change: Choose, who: str) -> Desired:
+    key, release, runtimes, issued = change
+    chosen = Desired(key, release, dict(runtimes), issued, who, deploy=issued)
+    if current is None:
+        return replace(chosen, history=[FOLLOWS_PROFILE] if key.startswith(_HOST) else [])
+    # A first machine of another OS adds a target, which is not a new version.
+    same_runtimes = all(current.runtimes.get(target, runtime) == runtime for target, runtime in runtimes.items())
+    if current.release == release and same_runtimes:
+        kept = replace(chosen, history=current.history) if current.halted else current
+        return replace(kept, runtimes={**current.runtimes, **runtimes})
+    # A rollback must never return to a halted release.
+    history = current.history if current.halted else [version_of(current), *current.history]
+    if history and (history[0].release, history[0].runtimes) == (release, chosen.runtimes):
+        return replace(chosen, history=history[1:], deploy=history[0].deploy)
+    return replace(chosen, history=history[:HISTORY_LENGTH])
+
+
+def _after_host_rollback(current: Desired | None, change: RollBackHost, who: str) -> Desired:
+    key, wanted, deploy, issued = change
+    entry = step_back(current, deploy) if current else Desired(key, "", {}, issued)
+    if (entry.release, entry.runtimes) != (wanted.release, wanted.runtimes):
+        history = [version_of(entry), *entry.history]
+        entry = replace(entry, release=wanted.release, runtimes=wanted.runtimes, history=history, deploy=deploy)
+    return replace(entry, issued=issued, set_by=who, rolled_back=True, halted="")
 
 
 @driver_errors()
@@ -81,94 +171,43 @@ def read_desired(db: Database) -> dict[str, Desired]:
 
 
 @driver_errors()
-def set_desired(
-    db: Database, profile: str, release: Release, runtimes: Mapping[str, str], *, issued: int = 0
-) -> Desired:
-    """Choose this release, and lift any halt. Choosing what is chosen already changes nothing.
-
-    One deploy gives all its profiles the same `issued`, by which a rollback knows them.
-    """
-    # As text, since a rule's keys need not be valid field names.
-    db[RELEASES].update_one({"_id": release.id}, {"$setOnInsert": {"json": to_json(release).decode()}}, upsert=True)
-    return _choose(db, profile, release.id, runtimes, issued)
+def apply_changes(db: Database, changes: Iterable[Change]) -> dict[str, Desired]:
+    """Store the changes in order, and return the entries that they leave. Store each chosen release first."""
+    who = login_name(db)
+    return {change.key: _apply(db, change, who) for change in changes}
 
 
-@driver_errors()
-def follow_profile(db: Database, host: str, *, issued: int) -> Desired:
-    return _choose(db, host_key(host), FOLLOWS_PROFILE.release, {}, issued)
-
-
-@driver_errors()
-def set_groups(db: Database, groups: Iterable[str], *, issued: int) -> Desired:
-    return _choose(db, GROUPS, json.dumps(sorted(groups)), {}, issued)
-
-
-def _choose(db: Database, key: str, release: str, runtimes: Mapping[str, str], issued: int) -> Desired:
-    def choose(current: Desired | None, issued: int, who: str) -> Desired:
-        chosen = Desired(key, release, dict(runtimes), issued, who, False, "", [], issued)
-        if current is None:
-            return replace(chosen, history=[FOLLOWS_PROFILE] if key.startswith(_HOST) else [])
-        # A first machine of another OS adds a target, and is no new version.
-        same_runtimes = all(current.runtimes.get(target, runtime) == runtime for target, runtime in runtimes.items())
-        if current.release == release and same_runtimes:
-            kept = replace(chosen, history=current.history) if current.halted else current
-            return replace(kept, runtimes={**current.runtimes, **runtimes})
-        # A halted release is nothing to return to.
-        history = current.history if current.halted else [_version(current), *current.history]
-        if history and (history[0].release, history[0].runtimes) == (release, chosen.runtimes):
-            return replace(chosen, history=history[1:], deploy=history[0].deploy)
-        return replace(chosen, history=history[:HISTORY_LENGTH])
-
-    return _change(db, key, choose, issued)
-
-
-def step_back(entry: Desired, deploy: int) -> Desired:
-    """The entry as it was before that deploy, or as early as it can be."""
-    while entry.history and entry.deploy >= deploy:
-        earlier, *history = entry.history
-        entry = replace(entry, **asdict(earlier), history=history, rolled_back=True, halted="")
-    return entry
-
-
-@driver_errors()
-def roll_back(db: Database, profile: str, *, before: int = 0, issued: int = 0) -> Desired:
-    """Choose the version before that deploy, by default its last. It never goes forward again."""
-
-    def go_back(current: Desired | None, issued: int, who: str) -> Desired:
-        if current is None or not (current.history or before):
-            raise FleetError(f"The profile {profile} has no earlier release.", "Change fleet.yaml, and deploy that.")
-        return replace(step_back(current, before or current.deploy), issued=issued, set_by=who)
-
-    return _change(db, profile, go_back, issued)
-
-
-@driver_errors()
-def roll_back_host(db: Database, host: str, own: Desired | None, *, deploy: int, issued: int) -> Desired:
-    """Take one host back to before that deploy: to `own`, or with None to what its profile has now.
-
-    The choice counts as part of that deploy, so it ends when the other hosts are taken back too.
-    """
-    key, wanted = host_key(host), _version(own) if own else FOLLOWS_PROFILE
-
-    def go_back(current: Desired | None, issued: int, who: str) -> Desired:
-        entry = step_back(current, deploy) if current else Desired(key, "", {}, issued, who, True, "", [])
-        if (entry.release, entry.runtimes) != (wanted.release, wanted.runtimes):
-            history = [_version(entry), *entry.history]
-            entry = replace(entry, release=wanted.release, runtimes=wanted.runtimes, history=history, deploy=deploy)
-        return replace(entry, issued=issued, set_by=who, rolled_back=True, halted="")
-
-    return _change(db, key, go_back, issued)
+def _apply(db: Database, change: Change, who: str) -> Desired:
+    """Compare and swap: of two admins' changes at once, the second is made on top of the first."""
+    while True:
+        entry = db[DESIRED].find_one({"_id": change.key})
+        current = read_managed(entry, Desired) if entry else None
+        desired = changed_entry(current, change, who)
+        if desired == current:
+            return desired
+        unchanged = {"_id": change.key, "issued": current.issued if current else None}
+        try:
+            db[DESIRED].replace_one(unchanged, to_document(desired), upsert=True)
+        except DuplicateKeyError:
+            continue
+        return desired
 
 
 @driver_errors()
 def halt(db: Database, profile: str, release_id: str, reason: str) -> None:
-    """Does nothing if somebody has chosen another release in the meantime."""
+    """Mark the entry's rollout as halted, unless somebody has chosen another release in the meantime."""
     db[DESIRED].update_one({"_id": profile, "release": release_id}, {"$set": {"halted": reason or "halted"}})
 
 
 @driver_errors()
+def store_release(db: Database, release: Release) -> None:
+    # As text, since a rule's keys need not be valid field names.
+    db[RELEASES].update_one({"_id": release.id}, {"$setOnInsert": {"json": to_json(release).decode()}}, upsert=True)
+
+
+@driver_errors()
 def stored_release(db: Database, release_id: str) -> Release:
-    """A release that was once desired, as `set_desired` was given it."""
+    """A release that was once desired, as `store_release` was given it."""
     entry = db[RELEASES].find_one({"_id": release_id})
     if entry is None:
         raise FleetError(f"The logger does not hold release {release_id}.", "Run `fleet deploy`.")
@@ -191,24 +230,3 @@ def set_progress(db: Database, hosts: Iterable[Progress]) -> None:
 @driver_errors()
 def read_progress(db: Database) -> list[Progress]:
     return [read_managed(entry, Progress) for entry in db[PROGRESS].find()]
-
-
-def _change(db: Database, profile: str, changed: Callable[[Desired | None, int, str], Desired], issued: int) -> Desired:
-    """Of two admins' changes at once, the second is made on top of the first."""
-    who, issued = login_name(db), issued or int(logger_time(db).timestamp())
-    while True:
-        entry = db[DESIRED].find_one({"_id": profile})
-        current = read_managed(entry, Desired) if entry else None
-        desired = changed(current, max(issued, current.issued + 1 if current else 0), who)
-        if desired == current:
-            return desired
-        unchanged = {"_id": profile, "issued": current.issued if current else None}
-        try:
-            db[DESIRED].replace_one(unchanged, to_document(desired), upsert=True)
-        except DuplicateKeyError:
-            continue
-        return desired
-
-
-def _version(entry: Desired) -> Version:
-    return Version(entry.release, entry.runtimes, entry.deploy)

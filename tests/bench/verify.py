@@ -20,8 +20,8 @@ from bson import Timestamp
 from fleet.config.compile import compile_release
 from fleet.config.load import load_config
 from fleet.store.client.collections import CHECKINS
-from fleet.store.desired import set_desired
 from tests.lab.lab import running_lab
+from tests.support.desired import set_desired
 from tests.support.trail import TrailMachine, as_arrived
 
 MACHINES = 10_000

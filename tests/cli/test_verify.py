@@ -9,7 +9,8 @@ import pytest
 from fleet.config.compile import compile_release
 from fleet.config.load import load_config
 from fleet.store.client.collections import REGISTRATIONS
-from fleet.store.desired import Progress, set_desired, set_progress
+from fleet.store.desired import Progress, set_progress
+from tests.support.desired import set_desired
 from tests.support.programs import run_fleet_here
 from tests.support.trail import TrailMachine
 

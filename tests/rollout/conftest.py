@@ -2,6 +2,7 @@ import pytest
 
 from fleet.packaging.runtime.build import build_runtime
 from fleet.packaging.runtime.targets import this_target
+from tests.rollout.simulation import Simulation
 from tests.support.ports import reserve_port
 from tests.support.project import sandbox_variables
 
@@ -31,3 +32,8 @@ def office(project, new_machine):
     # This process now holds the runtime, so tests that build others meanwhile cannot clear it from the cache.
     build_runtime(this_target())
     return Office(project, new_machine)
+
+
+@pytest.fixture
+def simulation(project):
+    return Simulation(project)

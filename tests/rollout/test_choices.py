@@ -1,72 +1,53 @@
-"""What each host is meant to run after deploys and rollbacks, on a real logger. No host is contacted."""
+"""What each host is meant to run after deploys and rollbacks, on simulated hosts."""
 
 import random
-from types import SimpleNamespace
+from datetime import UTC, datetime
 
 import pytest
 
-from fleet.config.host import Host
-from fleet.config.load import load_config
 from fleet.errors import FleetError
 from fleet.health.verify import verify_fleet
-from fleet.rollout import deploy
-from fleet.rollout.push import WAITING, Push
-from fleet.rollout.results import Report
-from fleet.rollout.rollback import choose_earlier
-from fleet.rollout.transport import Inventory
-from fleet.store.client.collections import PROGRESS
-from fleet.store.desired import GROUPS, Progress, halt, read_desired, set_progress
-from fleet.store.registry import bind
+from fleet.rollout.goals import stored_goals
+from fleet.rollout.plan.context import WAITING
+from fleet.rollout.plan.selection import ABANDONED_AFTER, select_pending
+from fleet.rollout.rollback import rollback
+from fleet.store.desired import GROUPS, Progress, halt, read_desired
+from tests.rollout.simulation import no_tokens
 from tests.support.project import NO_DESTROY
-from tests.support.trail import TrailMachine
 
-MEMBERS = {"all": ["a", "b", "c"], "contractors": ["b", "c"], "ops": ["c"]}
 CONTRACTORS = {"contractors": {"mode": "monitor"}}
 
 
 class Admin:
-    def __init__(self, project):
-        self.project = project
-        for name in MEMBERS["all"]:
-            bind(project.db, TrailMachine(project.db, name).facts(), name, [])
-
-    def push(self, limit=""):
-        hosts = [
-            Host(name, [group for group in ("contractors", "ops") if name in MEMBERS[group]]) for name in limit or "abc"
-        ]
-        session = SimpleNamespace(inventory=lambda: Inventory(hosts, MEMBERS))
-        return Push(session, self.project.db, load_config(self.project.folder / "fleet.yaml"), Report())
+    def __init__(self, simulation):
+        self.simulation, self.project = simulation, simulation.project
+        simulation.add("a", "b", "c", contractors=["b", "c"], ops=["c"])
 
     def deploy(self, limit="", **keys):
         self.project.configure(**keys)
-        push, before = self.push(limit), read_desired(self.project.db)
-        push.goals = deploy.compiled_goals(push, list(push.hosts), before, lambda _: {})
-        deploy.choose_goals(push, before)
-        meant = self.meant()
-        assert all(meant[host] == goal.release.id for host, goal in push.goals.items())
+        report, meant = self.simulation.deploy(limit=limit), self.meant()
+        assert all(meant[host] == result.answer.machine.release for host, result in report.results.items())
         return meant
 
     def rollback(self, limit=""):
-        push = self.push(limit)
-        choose_earlier(push, list(push.hosts), read_desired(self.project.db))
+        self.simulation.command(rollback, limit=limit)
         return self.meant()
 
     def meant(self):
         """What `--pending` would send."""
-        push = self.push()
-        goals = deploy.stored_goals(push, list(push.hosts), read_desired(push.db), lambda _: {})
+        push = self.simulation.push()
+        goals = stored_goals(push, list(push.context.hosts), read_desired(push.db), no_tokens)
         return {host: goal.release.id for host, goal in goals.items()}
 
     def verify_expects(self):
-        push = self.push()
-        report = verify_fleet(push.db, push.config, lambda: list(push.hosts.values()))
+        context = self.simulation.push().context
+        report = verify_fleet(self.project.db, context.config, lambda: list(context.hosts.values()))
         return {each.name: each.desired for each in report.machines}
 
 
 @pytest.fixture
-def admin(project, monkeypatch):
-    monkeypatch.setattr(deploy, "our_runtimes", lambda: {"linux-x86_64": "t1"})
-    return Admin(project)
+def admin(simulation):
+    return Admin(simulation)
 
 
 def test_rollback_takes_back_a_group_that_was_removed_or_added(admin):
@@ -90,17 +71,23 @@ def test_a_halted_removal_of_a_group_holds_only_its_hosts(admin):
     admin.deploy(groups=CONTRACTORS)
     admin.deploy()
     halt(admin.project.db, GROUPS, "[]", "The canary failed.")
-    push = admin.push()
-    assert deploy.pending_hosts(push, read_desired(push.db))[0] == ["a"]
-    assert {result.state for result in push.report.results.values()} == {"skipped"}
+    selection = select_pending(
+        admin.simulation.push().context, read_desired(admin.project.db), "abc", datetime.now(UTC)
+    )
+    assert selection.hosts == ["a"]
+    assert {result.host: result.state for result in selection.skipped} == {"b": "skipped", "c": "skipped"}
 
 
 def test_the_waiting_hosts_of_a_killed_deploy_are_not_held_for_ever_by_crons_own_reports(admin):
     admin.deploy()
-    db = admin.project.db
-    set_progress(db, [Progress(host, "all", "", WAITING) for host in "ab"] + [Progress("c", "all", "", "unreachable")])
-    db[PROGRESS].update_one({"_id": "a"}, {"$set": {"at": admin.push().progress["a"].at - deploy.ABANDONED_AFTER}})
-    assert deploy.pending_hosts(admin.push(), read_desired(db))[0] == ["a", "c"]
+    now = datetime.now(UTC)
+    progress = {
+        "a": Progress("a", state=WAITING, at=now - ABANDONED_AFTER),
+        "b": Progress("b", state=WAITING, at=now),
+        "c": Progress("c", state="unreachable", at=now),
+    }
+    context = admin.simulation.push().context._replace(progress=progress)
+    assert select_pending(context, read_desired(admin.project.db), "abc", now).hosts == ["a", "c"]
 
 
 def test_a_limit_chooses_for_its_hosts_alone(admin):

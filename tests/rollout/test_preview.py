@@ -2,7 +2,7 @@ from msgspec.structs import replace
 
 from fleet.config.compile import compile_release
 from fleet.config.schema import Config
-from fleet.rollout.preview import release_diff
+from fleet.rollout.plan.diff import release_diff
 
 
 def release(folder, script, **keys):

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fleet.config.host import Host
-from fleet.rollout.waves import allowed_failures, plan_waves, small_wave
+from fleet.rollout.plan.waves import empty_groups, plan_waves, small_wave
 
 HOSTS = [Host(f"h{number:02}", ["canary"] if number in (7, 13) else []) for number in range(20)]
 
@@ -31,11 +31,10 @@ def test_each_host_is_in_one_wave_whatever_the_inventorys_order(hosts, waves):
     assert sorted(name for wave in planned for name in wave) == [host.name for host in HOSTS]
 
 
-@pytest.mark.parametrize(("limit", "tried", "allowed"), [("5%", 19, 0), ("5%", 20, 1), ("29%", 100, 29), (2, 1, 2)])
-def test_allowed_failures(limit, tried, allowed):
-    assert allowed_failures(limit, tried) == allowed
-
-
 @pytest.mark.parametrize(("awake", "size"), [(0, 0), (2, 1), (20, 2), (5000, 3)])
 def test_small_wave(awake, size):
     assert len(small_wave([str(number) for number in range(awake)])) == size
+
+
+def test_only_a_named_group_without_hosts_is_reported():
+    assert empty_groups(["canary", "ops", "typo", 3, "10%"], {"canary": ["a"], "ops": []}) == ["ops", "typo"]

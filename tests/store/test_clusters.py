@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from fleet.errors import FleetError
 from fleet.machine.uplink import reports
 from fleet.machine.uplink.mongodb import MongoUplink
-from fleet.store import desired, registry
+from fleet.store import registry
 from fleet.store.accounts import create_machine_account
 from fleet.store.client import connection
 from fleet.store.client.connection import connect, connect_uri
@@ -24,6 +24,7 @@ from fleet.trail.search import find_events
 from fleet.trail.sessions import list_sessions
 from fleet.trail.stats import gather_stats
 from tests.support.clusters import replica_set, sharded_cluster
+from tests.support.desired import set_desired
 from tests.support.sandbox import eventually, release_of
 from tests.support.trail import TrailMachine
 
@@ -56,7 +57,7 @@ def exercise(cluster, db, upset):
     assert [entry.record.seq for entry in find_events(db, Filter(user="u1"), 3).entries] == [400, 398, 396]
     assert gather_stats(db, Filter()).total.commands == 400
     assert [session.id for session in list_sessions(db, Filter())] == ["c"]
-    assert desired.set_desired(db, "all", replace(release_of(), id="a"), {}).release == "a"
+    assert set_desired(db, "all", replace(release_of(), id="a"), {}).release == "a"
     assert erase_user(db, "u0").records == 200
     assert len(registry.revoke(db, "laptop-1").dropped_accounts) == 1
     assert [(audited.sound, audited.findings) for audited in audit_trail(db).machines] == [(200, [])]

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from fleet.errors import FleetError
 from fleet.store import desired
+from tests.support.desired import set_desired
 from tests.support.sandbox import release_of, with_added_field
 
 LINUX = {"linux-x86_64": "t1"}
@@ -13,7 +14,12 @@ RELEASE = release_of(scripts={"$a.b": ""})
 
 
 def choose(db, release, runtimes=LINUX):
-    return desired.set_desired(db, "all", replace(RELEASE, id=release), runtimes)
+    return set_desired(db, "all", replace(RELEASE, id=release), runtimes)
+
+
+def roll_back(db):
+    last = desired.read_desired(db)["all"]
+    return desired.apply_changes(db, [desired.RollBack("all", last.deploy, issued=0)])["all"]
 
 
 def test_choosing_the_same_again_changes_nothing(logger_db):
@@ -48,12 +54,13 @@ def test_a_new_target_is_no_new_version_but_a_new_runtime_is(logger_db):
 
 def test_rollbacks_go_back_and_never_forward(logger_db):
     issued = [choose(logger_db, release).issued for release in "abc"]
-    back = [desired.roll_back(logger_db, "all") for _ in range(2)]
+    back = [roll_back(logger_db) for _ in range(2)]
     assert [(step.release, step.rolled_back) for step in back] == [("b", True), ("a", True)]
     issued += [step.issued for step in back]
     assert issued == sorted(set(issued))
+    assert roll_back(logger_db).release == "a"
     with pytest.raises(FleetError, match="no earlier release"):
-        desired.roll_back(logger_db, "all")
+        desired.apply_changes(logger_db, [desired.RollBack("absent", deploy=1, issued=0)])
 
 
 def test_a_halted_release_is_never_returned_to(logger_db):
@@ -64,7 +71,7 @@ def test_a_halted_release_is_never_returned_to(logger_db):
     desired.halt(logger_db, "all", "bad", "the canary failed")
     assert desired.read_desired(logger_db)["all"].halted == "the canary failed"
     assert choose(logger_db, "fixed").halted == ""
-    assert desired.roll_back(logger_db, "all").release == "good"
+    assert roll_back(logger_db).release == "good"
 
 
 def test_admins_who_choose_at_once_lose_no_choice(logger_db):

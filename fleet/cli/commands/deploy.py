@@ -8,7 +8,7 @@ import typer
 
 from fleet.cli.access import ask_password, with_access
 from fleet.cli.options import ConfigOption, InventoryOption, LimitOption
-from fleet.cli.pushing import PROBE_TIMEOUT, Console, ProbeTimeoutOption, pushing, some_of
+from fleet.cli.pushing import PROBE_TIMEOUT, ProbeTimeoutOption, ReportPrinter, list_hosts, pushing
 from fleet.errors import UsageError
 from fleet.rollout.ansible.command import Access
 from fleet.rollout.kept_tokens import token_source
@@ -60,23 +60,23 @@ def run(
     tokens_of = token_source(
         ask_password if sys.stdin.isatty() or ask_tokens else None, again=ask_tokens, optional=check or pending
     )
-    console = Console(as_json=as_json, check=check)
-    with pushing(console, config_file, inventory, limit, access, probe_timeout, may_all_sleep=pending) as push:
+    printer = ReportPrinter(as_json=as_json, check=check)
+    with pushing(printer, config_file, inventory, limit, access, probe_timeout, may_reach_none=pending) as push:
         from fleet.rollout.deploy import deploy, deploy_pending
 
         if check:
             from fleet.rollout.preview import preview
 
-            _show_differences(console, preview(push, tokens_of, pending=pending, force=force))
+            _show_differences(printer, preview(push, tokens_of, pending=pending, force=force))
         elif pending:
             deploy_pending(push, tokens_of)
         else:
             deploy(push, tokens_of, force=force)
 
 
-def _show_differences(console: Console, differences: dict[tuple[str, ...], list[str]]) -> None:
-    console.extra["diffs"] = [{"hosts": sorted(hosts), "lines": lines} for lines, hosts in differences.items()]
-    for lines, hosts in {} if console.as_json else differences.items():
-        say(f"On {some_of(hosts)}:", bold=True)
+def _show_differences(printer: ReportPrinter, differences: dict[tuple[str, ...], list[str]]) -> None:
+    printer.extra["diffs"] = [{"hosts": sorted(hosts), "lines": lines} for lines, hosts in differences.items()]
+    for lines, hosts in {} if printer.as_json else differences.items():
+        say(f"On {list_hosts(hosts)}:", bold=True)
         for line in lines:
             say(f"  {plain(line)}", _DIFF_COLORS.get(line.lstrip()[:1]))

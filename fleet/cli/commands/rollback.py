@@ -6,7 +6,7 @@ import typer
 
 from fleet.cli.access import with_access
 from fleet.cli.options import ConfigOption, InventoryOption, LimitOption
-from fleet.cli.pushing import PROBE_TIMEOUT, Console, ProbeTimeoutOption, pushing
+from fleet.cli.pushing import PROBE_TIMEOUT, ProbeTimeoutOption, ReportPrinter, pushing
 from fleet.rollout.ansible.command import Access
 from fleet.terminal.output import JsonOption
 
@@ -24,7 +24,7 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Return to the release and runtime before the last deploy. `deploy --pending` then brings those that slept."""
-    with pushing(Console(as_json=as_json), config_file, inventory, limit, access, probe_timeout) as push:
+    with pushing(ReportPrinter(as_json=as_json), config_file, inventory, limit, access, probe_timeout) as push:
         from fleet.rollout.rollback import rollback
 
         rollback(push, further=further)

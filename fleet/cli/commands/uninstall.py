@@ -7,7 +7,7 @@ import typer
 
 from fleet.cli.access import with_access
 from fleet.cli.options import ConfigOption, InventoryOption, LimitOption
-from fleet.cli.pushing import Console, pushing
+from fleet.cli.pushing import ReportPrinter, pushing
 from fleet.errors import UsageError
 from fleet.rollout.ansible.command import Access
 from fleet.terminal.output import JsonOption
@@ -51,11 +51,11 @@ def run(
 
         uninstall_local(scope or "enterprise", force, config_file, check=check, as_json=as_json)
     else:
-        with pushing(Console(as_json=as_json, check=check), config_file, inventory, limit, access) as push:
+        with pushing(ReportPrinter(as_json=as_json, check=check), config_file, inventory, limit, access) as push:
             from fleet.rollout.uninstall import uninstall
 
             # Whoever forgot --local or --limit must not end a whole company's trail.
-            if limit is None and not check and len(push.hosts) > 1 and sys.stdin.isatty():
-                question = f"Remove fleet from all {len(push.hosts)} hosts of the inventory?"
+            if limit is None and not check and len(push.context.hosts) > 1 and sys.stdin.isatty():
+                question = f"Remove fleet from all {len(push.context.hosts)} hosts of the inventory?"
                 typer.confirm(question, abort=True, err=True)
             uninstall(push, force=force, check=check)

@@ -8,7 +8,8 @@ from fleet.config.compile import compile_release
 from fleet.config.load import load_config
 from fleet.formats.record import milliseconds
 from fleet.store.client.collections import EVENTS
-from fleet.store.desired import Progress, set_desired, set_progress
+from fleet.store.desired import Progress, set_progress
+from tests.support.desired import set_desired
 from tests.support.trail import TrailMachine, as_arrived
 
 MACHINES = 48

@@ -11,9 +11,10 @@ from fleet.server.dashboard import pages
 from fleet.server.dashboard.server import running_dashboard
 from fleet.store.accounts import create_account
 from fleet.store.client.collections import EVENTS
-from fleet.store.desired import Progress, halt, set_desired, set_progress
+from fleet.store.desired import Progress, halt, set_progress
 from fleet.store.login import open_as
 from fleet.store.setup import ANALYST_ROLE
+from tests.support.desired import set_desired
 from tests.support.junk import insert_junk
 from tests.support.sandbox import release_of
 from tests.support.scratch import scratch_logger

@@ -1,0 +1,50 @@
+"""Loading the hosts that a command works on, and each one's goal: from fleet.yaml, or from the logger."""
+
+import functools
+from collections.abc import Callable
+
+from fleet.config.compile import compile_release
+from fleet.formats.release import Release
+from fleet.health.desired import DesiredState
+from fleet.rollout.plan.deploy import next_issued
+from fleet.rollout.plan.goal import Goal
+from fleet.rollout.plan.selection import Selection, select_pending
+from fleet.rollout.push import Push
+from fleet.store.client.connection import logger_time
+from fleet.store.desired import stored_release
+
+# Gives the tokens of a release's webhooks, by name.
+TokensOf = Callable[[Release], dict[str, str]]
+
+
+def compiled_goals(push: Push, hosts: list[str], desired: DesiredState, tokens_of: TokensOf) -> dict[str, Goal]:
+    """What fleet.yaml gives each host."""
+    context, issued, goals = push.context, next_issued(desired, logger_time(push.db)), {}
+    for profile, host in {context.profile_of(host): host for host in hosts}.items():
+        release = compile_release(context.config, context.hosts[host].groups)
+        goals[profile] = Goal(release, push.runtimes, issued, tokens_of(release))
+        push.report.releases[profile] = release.id
+    return {host: goals[context.profile_of(host)] for host in hosts}
+
+
+def stored_goals(push: Push, hosts: list[str], desired: DesiredState, tokens_of: TokensOf) -> dict[str, Goal]:
+    """What the desired state gives each host."""
+    issued = max([int(logger_time(push.db).timestamp()), *(chosen.issued for chosen in desired.values())])
+    release_of, goals = functools.cache(functools.partial(stored_release, push.db)), {}
+    for host in hosts:
+        if chosen := push.context.choice_of(host, desired):
+            release = release_of(chosen.release)
+            goals[host] = Goal(release, push.runtimes | chosen.runtimes, issued, tokens_of(release))
+            push.report.releases[chosen.profile] = chosen.release
+    return goals
+
+
+def pending_selection(push: Push, desired: DesiredState) -> Selection:
+    """The hosts for `--pending`, by their check-ins and accounts."""
+    from fleet.health.verify import verify_fleet
+
+    context = push.context
+    health = verify_fleet(push.db, context.config, lambda: list(context.hosts.values()), limited=True)
+    behind = set(health.pending_hosts())
+    behind.update(filter(push.registry.needs_renewal, context.hosts))
+    return select_pending(context, desired, behind, logger_time(push.db))

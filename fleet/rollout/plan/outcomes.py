@@ -1,0 +1,55 @@
+"""A host's final result, from its installer's result and what followed."""
+
+from collections.abc import Iterable
+
+from fleet.rollout.plan.goal import Goal
+from fleet.rollout.results import GOOD, HostResult
+from fleet.wording import span
+
+
+def awaiting_probe(result: HostResult) -> HostResult:
+    """What the report says of a good result until its probe record arrives, should the command be interrupted."""
+    reason = "Its installer has finished, and its probe record was still awaited."
+    return result._replace(state="interrupted", reason=reason)
+
+
+def without_probe(result: HostResult) -> HostResult:
+    """A good result that names no probe record of its own proves nothing."""
+    return result.failed("Its hook was not tested." if result.answer else result.reason, "Deploy to it.")
+
+
+def after_missing_probe(result: HostResult, status: HostResult, timeout_s: float) -> HostResult:
+    """For a host whose probe record did not arrive. `status` is its answer when it was then asked for its checks."""
+    if status.state == "unreachable":
+        return result._replace(state="unreachable", reason=status.reason)
+    cause = f"Its probe record did not reach the logger in {span(timeout_s)}."
+    for check in status.answer.checks if status.answer else []:
+        if check.state == "fail":
+            return result.failed(f"{cause} {check.detail}", check.fix)
+    return result.failed(cause, "Check that the machine can reach logger.uri.")
+
+
+def after_undo(result: HostResult, undo: HostResult) -> HostResult:
+    """For a host that a halt tried to take back. One that had failed stays failed."""
+    if not (undo.state in GOOD and undo.answer and undo.answer.machine):
+        return result.failed(f"It still runs the halted release. {undo.reason}", "Run `fleet rollback`.")
+    back = f"It is back on release {undo.answer.machine.release}."
+    if result.state == "failed":
+        return result._replace(reason=f"{result.reason} {back}", answer=undo.answer)
+    return undo._replace(state="undone", reason=back)
+
+
+def count_first_installs(results: Iterable[HostResult]) -> int:
+    """These have no earlier release, so a halt cannot undo them."""
+    return sum(bool(result.answer and result.answer.machine and not result.answer.before) for result in results)
+
+
+def previewed(result: HostResult, goal: Goal, *, renew: bool) -> HostResult:
+    """For `--check`: the installer's changes, and those it cannot know of, such as a new runtime or a rotation."""
+    if result.answer and result.answer.machine:
+        changes = [*result.answer.changes, *["logger credential"] * renew]
+        if result.answer.machine.runtime not in goal.runtimes.values():
+            changes.append("runtime")
+    else:
+        changes = [f"first install{result.target and f' ({result.target})'}"]
+    return result._replace(state="changed" if changes else "unchanged", reason=", ".join(dict.fromkeys(changes)))

@@ -1,0 +1,71 @@
+"""Which hosts a command works on, and why it skips the others."""
+
+from collections.abc import Collection, Iterable
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from fleet.formats.fault import FaultCode
+from fleet.health.desired import DesiredState
+from fleet.rollout.plan.context import UNINSTALLED, WAITING, RolloutContext
+from fleet.rollout.results import HostResult
+
+# A rollout that has not renewed a host's `waiting` mark for this long was killed. One host may take half an hour.
+ABANDONED_AFTER = timedelta(hours=1)
+
+
+class Selection(NamedTuple):
+    hosts: list[str]
+    skipped: list[HostResult]
+    # How many other hosts are known to be healthy on the releases that these are to get.
+    healthy: int = 0
+    # Hosts whose failure does not count towards max_failures.
+    excused: Collection[str] = ()
+
+
+def select_unrevoked(context: RolloutContext, hosts: Iterable[str]) -> Selection:
+    """Skip revoked hosts: whoever holds such a machine must not get a new credential by wiping it."""
+    allowed, skipped = [], []
+    for host in hosts:
+        if context.is_revoked(host) and context.last_state(host) != UNINSTALLED:
+            fix = f"To take it back, run `fleet uninstall --force --limit {host}`, then deploy."
+            skipped.append(HostResult(host, "skipped", "It was revoked.", fix))
+        else:
+            allowed.append(host)
+    return Selection(allowed, skipped)
+
+
+def select_for_rotation(context: RolloutContext) -> Selection:
+    allowed = select_unrevoked(context, context.hosts)
+    unbound = [host for host in allowed.hosts if not context.is_bound(host)]
+    skipped = [HostResult(host, "skipped", "Fleet was not deployed to it.") for host in unbound]
+    return Selection(list(filter(context.is_bound, allowed.hosts)), allowed.skipped + skipped)
+
+
+def select_pending(context: RolloutContext, desired: DesiredState, behind: Collection[str], now: datetime) -> Selection:
+    """The hosts for `--pending`. Those `behind` are not known to be current and healthy, or need a new credential."""
+    candidates = [host for host in context.hosts if host in behind and context.last_state(host) != UNINSTALLED]
+    allowed = select_unrevoked(context, candidates)
+    held = {host: result for host in allowed.hosts if (result := _held_back(context, desired, host, now))}
+    hosts = [host for host in allowed.hosts if host not in held]
+    releases = {chosen.release for host in hosts if (chosen := context.choice_of(host, desired))}
+    current = [context.choice_of(host, desired) for host in context.hosts.keys() - behind if context.is_bound(host)]
+    healthy = sum(chosen is not None and chosen.release in releases for chosen in current)
+    # A machine that is broken for good must not keep the others waiting, run after run.
+    excused = {host for host in hosts if healthy and context.last_state(host) == "failed"}
+    return Selection(hosts, [*allowed.skipped, *held.values()], healthy, excused)
+
+
+def _held_back(context: RolloutContext, desired: DesiredState, host: str, now: datetime) -> HostResult | None:
+    chosen, progress = context.choice_of(host, desired), context.progress.get(host)
+    if chosen is None:
+        return HostResult(host, "skipped", "No release was ever chosen for its groups.", "Run `fleet deploy`.")
+    if chosen.halted:
+        return HostResult(host, "skipped", f"Its rollout is halted: {chosen.halted}", FaultCode.HALTED.admin_fix)
+    if progress and progress.state == WAITING and progress.at and progress.at > now - ABANDONED_AFTER:
+        return HostResult(host, "skipped", "It waits for its wave in a deploy that is under way.")
+    return None
+
+
+def needs_preflight(context: RolloutContext, host: str) -> bool:
+    """Whether to try the login before the first wave. A host that worked last time is spared the round trip."""
+    return not context.is_bound(host) or context.last_state(host) == "failed"
