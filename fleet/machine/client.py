@@ -1,4 +1,4 @@
-"""Asking the service, for the installer and the commands."""
+"""Sending a request to the service, for the installer and the commands."""
 
 import socket
 import sys

@@ -40,7 +40,7 @@ def sync_folder(folder: Path) -> None:
 
 
 def content_of(path: Path) -> bytes | None:
-    """None where no regular file can be read. A pipe in its place would block for ever."""
+    """The file's bytes, or None if it is unreadable or not a regular file. Reading a pipe would block for ever."""
     try:
         return path.read_bytes() if stat.S_ISREG(path.stat().st_mode) else None
     except OSError:
@@ -64,15 +64,16 @@ def remove_tree(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def remove_at_once(path: Path, last_name: Path) -> None:
-    """Renamed first, so that no half of it is ever found under its name. It may hold the Python that runs this."""
+def remove_at_once(path: Path, temporary_name: Path) -> None:
+    """Rename a folder and then remove it, so that it is never seen half removed."""
+    # Imported first, since the folder may hold the Python that runs this.
     import shutil  # noqa: F401
 
-    remove_tree(last_name)
-    remove_tree(path.rename(last_name))
+    remove_tree(temporary_name)
+    remove_tree(path.rename(temporary_name))
 
 
 def rotate_log(log: Path) -> None:
-    """At each start of the service. One earlier file is kept."""
+    """Start a new log if this one is large, keeping one earlier file. Called at each start of the service."""
     if log.exists() and log.stat().st_size > LOG_LIMIT:
         log.replace(log.with_suffix(".log.1"))

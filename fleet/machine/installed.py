@@ -24,8 +24,9 @@ class Version(Struct, frozen=True, kw_only=True):
 
 
 class Installed(Version, frozen=True, kw_only=True, tag_field="format", tag=INSTALLED_FORMAT):
-    """`release` and `runtime` are "" until a first install has passed its self-test, and once an uninstall began.
+    """installed.json: the machine's identity, and the versions that it has.
 
+    `release` and `runtime` are "" until a first install has passed its self-test, and once an uninstall began.
     Every field is written, since fleet 0.1.0 takes a file that lacks one for a damaged file.
     """
 
@@ -47,7 +48,7 @@ class Installed(Version, frozen=True, kw_only=True, tag_field="format", tag=INST
 
 
 def installed_in(*copies: Path) -> Installed | None:
-    """Each field comes from the first copy in which it is sound. None where no copy has any."""
+    """Merge copies of installed.json, each field from the first copy where it is valid. None if no copy has any."""
     fields: Document = {}
     for path in copies:
         with _unless_damaged(path):
@@ -56,7 +57,7 @@ def installed_in(*copies: Path) -> Installed | None:
 
 
 def release_in(path: Path) -> Release | None:
-    """None where it is missing or damaged, or does not match its id."""
+    """The release in a file, or None if it is missing or damaged, or does not match its id."""
     with _unless_damaged(path):
         return release_from(load_document(content_of(path) or b""))
     return None
@@ -64,7 +65,7 @@ def release_in(path: Path) -> Release | None:
 
 @contextmanager
 def _unless_damaged(path: Path) -> Iterator[None]:
-    """Passes over a damaged file, but refuses one from a newer fleet."""
+    """Ignores a damaged file, but refuses one from a newer fleet."""
     try:
         yield
     except NewerFormatError as error:

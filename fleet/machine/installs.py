@@ -8,12 +8,12 @@ from fleet.resources import PACKAGE
 
 
 def own_runtime() -> Path | None:
-    """The one that this process runs from, wherever `current` has been pointed since."""
+    """The runtime that this process runs from, wherever `current` has been pointed since."""
     return next((folder for folder in PACKAGE.parents if folder.parent.name == "runtimes"), None)
 
 
 def installs_here() -> list[Layout]:
-    """The one whose runtime we run from, if any, then the machine's and this user's. A sandbox stands alone."""
+    """The install that we run from, if any, then the machine's and this user's. From a sandbox, only that one."""
     own = [load_layout(runtime.parent.parent)] if (runtime := own_runtime()) else []
     if own and own[0].root != layout_for(scope=own[0].scope).root:
         return own

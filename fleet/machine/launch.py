@@ -12,7 +12,7 @@ PARTS = {
     "service": "fleet.machine.service.main",
     "start": "fleet.machine.platforms.posix.daemon",
     "windows-host": "fleet.machine.platforms.windows.host",
-    "package": "fleet.machine.package",
+    "package": "fleet.machine.installer.package",
     "run": "fleet.machine.admin_hooks.main",
     "cli": "fleet.machine.commands.main",
 }

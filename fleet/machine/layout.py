@@ -65,12 +65,12 @@ class Layout(NamedTuple):
 
     @property
     def spool(self) -> Path:
-        """The folder of the unprivileged part of the service."""
+        """The folder of the service's worker."""
         return self.state / "spool"
 
     @property
     def private(self) -> Path:
-        """The folder of the installer and the privileged part of the service."""
+        """The folder of the installer and the service's supervisor."""
         return self.state / "private"
 
     @property
@@ -106,7 +106,7 @@ def layout_json(layout: Layout) -> bytes:
 def load_layout(code: Path) -> Layout:
     """The layout of the install whose code folder is `code`. Where layout.json is lost or wrong, the path tells.
 
-    It is read without msgspec, which would add megabytes to the idle privileged process.
+    It is read without msgspec, which would add megabytes to the idle supervisor.
     """
     try:
         saved = json.loads((code / "layout.json").read_bytes())

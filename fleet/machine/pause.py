@@ -1,4 +1,4 @@
-"""The emergency exit: a local administrator suspends enforcement, and it ends by itself."""
+"""A pause: a local administrator suspends enforcement in an emergency, for a limited time."""
 
 import time
 

@@ -3,7 +3,7 @@
 import os
 import sys
 
-# The accounts that the unprivileged part of an enterprise service runs as.
+# The accounts that the worker of an enterprise service runs as.
 SERVICE_ACCOUNTS = {"linux": "cursor-fleet", "macos": "_cursorfleet"}
 
 if sys.platform == "win32":
@@ -15,7 +15,7 @@ else:
     import pwd
 
     def this_user() -> tuple[str, str]:
-        """Not from the environment, which any repository's `sessionStart` hook can set."""
+        """Our user's name and home. Not from the environment, which a repository's `sessionStart` hook can set."""
         return user_of(os.geteuid())
 
     def user_of(uid: int) -> tuple[str, str]:

@@ -139,7 +139,7 @@ def fail_over(soak):
 def partition(soak):
     soak.proxy.cut()
     soak.await_status(lambda status: status["logger"] == "unreachable")
-    soak.proxy.mend()
+    soak.proxy.restore()
 
 
 def wrong_credential(soak):
@@ -158,7 +158,7 @@ def expired_certificate(soak):
     server.start()
     time.sleep(30)
     # A connection that was made in time would go on working.
-    soak.proxy.mend()
+    soak.proxy.restore()
     soak.await_status(lambda status: "expired" in status["error"])
     server.kill()
     soak.cluster.authority.issue()

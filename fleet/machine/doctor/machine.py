@@ -15,7 +15,7 @@ from fleet.machine.installed import Installed, read_installed, read_release
 from fleet.machine.installer import runtime_files
 from fleet.machine.installer.drift import file_faults
 from fleet.machine.installer.hooks_file import entries_for, hooks_steps
-from fleet.machine.installer.ledger import read_ledger
+from fleet.machine.installer.private_files import load_installed
 from fleet.machine.installer.self_test import denies_force_push, self_test
 from fleet.machine.layout import Layout
 from fleet.machine.pause import paused_until
@@ -89,7 +89,7 @@ def machine_checks(layout: Layout) -> list[Check]:
     try:
         installed, release = read_installed(layout), read_release(layout)
     except FleetError as error:
-        if read_ledger(layout).release or layout.release_file.exists():
+        if load_installed(layout).release or layout.release_file.exists():
             return [fail("files", FaultCode.DRIFT, error.cause, layout)]
         return [fail("install", FaultCode.NOT_INSTALLED, "fleet is not installed on this machine.", layout)]
     # First, so that the service has a record to try the logger with.

@@ -13,8 +13,8 @@ from fleet.formats.release import Release, is_complete
 from fleet.machine.installed import Installed, Version, release_in
 from fleet.machine.installer.call import call_installer
 from fleet.machine.installer.converge import Target, converge, is_same, version_of
-from fleet.machine.installer.ledger import facts_of, kept_release, read_ledger, write_ledger
 from fleet.machine.installer.lock import installer_lock
+from fleet.machine.installer.private_files import facts_of, load_installed, load_release, save_installed
 from fleet.machine.installer.runtime_files import FRESH
 from fleet.machine.installer.step import Run
 from fleet.machine.platforms.interface import service_manager_of
@@ -33,7 +33,7 @@ def _checked_release(request: Request) -> Release:
     return release
 
 
-def _to_install(installed: Installed, request: Request, own: Path) -> Target:
+def _install_target(installed: Installed, request: Request, own: Path) -> Target:
     release = _checked_release(request)
     groups = installed.groups if request.groups is None else request.groups
     version = Version(release=release.id, runtime=own.name.removesuffix(FRESH), groups=groups)
@@ -47,7 +47,7 @@ def _to_install(installed: Installed, request: Request, own: Path) -> Target:
     return Target(version, release)
 
 
-def _to_return_to(run: Run, installed: Installed, request: Request) -> Version:
+def _repair_or_rollback_version(run: Run, installed: Installed, request: Request) -> Version:
     if not installed.release:
         raise FleetError("fleet is not installed on this machine.", "Deploy or install it.")
     if request.action == "repair":
@@ -61,8 +61,8 @@ def _to_return_to(run: Run, installed: Installed, request: Request) -> Version:
     return installed.previous
 
 
-def _hand_over(run: Run, request: Request, runtime: Path) -> None:
-    """Each runtime writes its own service definition and entries, so its own installer does the work."""
+def _delegate(run: Run, request: Request, runtime: Path) -> None:
+    """Pass the request to another runtime's installer: each runtime writes its own service definition and entries."""
     answer = call_installer(run.layout, request, runtime)
     answer.notices = run.answer.notices + answer.notices
     for name, value in asdict(answer).items():
@@ -73,26 +73,26 @@ def change(run: Run, request: Request, own: Path) -> None:
     layout = run.layout
     try:
         with installer_lock(layout):
-            before = read_ledger(layout)
+            before = load_installed(layout)
             if before.release:
                 run.answer.before = facts_of(layout, before)
             if run.check and (release := release_in(layout.release_file)):
                 run.answer.installed_release = release
             if request.action == "install":
-                _converge_or_revert(run, request, _to_install(before, request, own), before, own)
+                _converge_or_revert(run, request, _install_target(before, request, own), before, own)
                 return
-            version = _to_return_to(run, before, request)
+            version = _repair_or_rollback_version(run, before, request)
             if version.runtime == own.name.removesuffix(FRESH):
-                _converge_or_revert(run, request, Target(version, kept_release(layout, version.release)), before, own)
+                _converge_or_revert(run, request, Target(version, load_release(layout, version.release)), before, own)
                 return
     except _Reverted as reverted:
         _restore(run, before)
         raise reverted.error from None
-    _hand_over(run, request, layout.runtimes / version.runtime)
+    _delegate(run, request, layout.runtimes / version.runtime)
 
 
 class _Reverted(Exception):
-    """The ledger names the earlier version again, and the machine has yet to follow."""
+    """A switch failed. The private installed.json names the earlier version again, and `_restore` must apply it."""
 
     def __init__(self, error: Exception) -> None:
         self.error = error
@@ -108,7 +108,7 @@ def _converge_or_revert(run: Run, request: Request, target: Target, before: Inst
         # A full disk must not hide the first failure.
         with contextlib.suppress(OSError, FleetError):
             earlier = {**asdict(version_of(before)), "previous": before.previous, "issued": before.issued}
-            write_ledger(run.layout, replace(read_ledger(run.layout), **earlier))
+            save_installed(run.layout, replace(load_installed(run.layout), **earlier))
             if not before.release:
                 service_manager_of(run.layout).remove()
                 run.layout.installed_file.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""Running the installer of a runtime, for all that is Python and on the same machine."""
+"""Running a runtime's installer as a child process, from the service, the commands or another installer."""
 
 import subprocess
 from pathlib import Path
@@ -18,7 +18,7 @@ def addressed_to(layout: Layout, request: Request) -> Request:
 
 
 def call_installer(layout: Layout, request: Request, runtime: Path | None = None) -> Answer:
-    """By default the current runtime's. FleetError only where it gave no answer; a failure is part of the answer."""
+    """Run a runtime's installer, by default the current one's. A failure is part of the answer; no answer raises."""
     runtime = runtime or layout.current
     python = runtime / layout.python.relative_to(layout.current)
     fix = "Deploy or install again, which replaces a damaged runtime."

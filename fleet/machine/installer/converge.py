@@ -14,7 +14,7 @@ from fleet.formats.release import Release
 from fleet.machine.installed import Installed, Version
 from fleet.machine.installer import credentials, runtime_files
 from fleet.machine.installer.hooks_file import entries_for, hooks_steps, remember_hooks
-from fleet.machine.installer.ledger import keep_release, read_ledger, write_ledger
+from fleet.machine.installer.private_files import load_installed, save_installed, save_release
 from fleet.machine.installer.public_files import file_steps, folder_steps
 from fleet.machine.installer.running import (
     converge_service,
@@ -43,13 +43,13 @@ def is_same(one: Version, other: Version) -> bool:
 
 
 def converge(run: Run, request: Request, target: Target, own: Path) -> None:
-    """`own` is the runtime that we run from."""
+    """Bring the machine to `target`. `own` is the runtime that we run from."""
     layout, address, is_install = run.layout, target.release.logger, request.action == "install"
-    # Another vendor's broken entry stops an install before anything is touched. A repair mends the rest first.
+    # Another vendor's broken entry stops an install before anything is touched. A repair fixes the rest first.
     if is_install:
         list(hooks_steps(layout, entries_for(layout, target.release)))
-    installed = read_ledger(layout)
-    status, held = _look(run, request, installed)
+    installed = load_installed(layout)
+    status, held = _status_and_secrets(run, request, installed)
     need = credentials.why_credential(installed, target.release, held, status)
     credential = request.credential if address else None
     if credential and not need and credentials.is_stored(layout, installed, credential):
@@ -75,20 +75,20 @@ def converge(run: Run, request: Request, target: Target, own: Path) -> None:
         # The old credential cannot be read back on every system, so it goes only when all else has worked.
         status = _switch(run, request, target, status)
     if address and credential:
-        credentials.converge_credential(run, read_ledger(layout), address, credential)
+        credentials.converge_credential(run, load_installed(layout), address, credential)
     _switch(run, request, target, status)
     # After an interrupted upgrade, the service may be running from a runtime that is not wanted.
     if not run.check and not request.by_service:
-        runtime_files.prune(layout, read_ledger(layout), own)
+        runtime_files.prune(layout, load_installed(layout), own)
 
 
-def _look(run: Run, request: Request, installed: Installed) -> tuple[Status | None, set[str]]:
+def _status_and_secrets(run: Run, request: Request, installed: Installed) -> tuple[Status | None, set[str]]:
     """What the service says, if it answers, and the names of the secrets that the machine holds."""
     layout, status = run.layout, service_status(run.layout)
     if (names := secret_store_of(layout).names()) is not None:
         return status, names
     if status is None and installed.release and not run.check and not request.by_service:
-        # It may be beyond starting until the rest is mended.
+        # It may be unable to start until the rest is repaired.
         with contextlib.suppress(FleetError, OSError):
             status = start_service(layout)
             run.changed("service started")
@@ -115,29 +115,29 @@ def _converge_runtime(run: Run, request: Request, runtime: Path, own: Path) -> N
 
 
 def _wanted(installed: Installed, request: Request, version: Version) -> Installed:
-    moves_on = installed.release and not is_same(installed, version)
+    is_new_version = installed.release and not is_same(installed, version)
     issued = installed.issued if request.issued is None else request.issued
     return replace(
         installed,
         **asdict(version),
         label=installed.label if request.label is None else request.label,
         issued=issued if request.force else max(issued, installed.issued),
-        previous=version_of(installed) if moves_on else installed.previous,
+        previous=version_of(installed) if is_new_version else installed.previous,
     )
 
 
 def _switch(run: Run, request: Request, target: Target, status: Status | None) -> Status | None:
-    """The files, the service, the self-test, and only then hooks.json."""
+    """Switch to the target: the files, the service, the self-test, and only then hooks.json."""
     layout, release = run.layout, target.release
-    installed = read_ledger(layout)
+    installed = load_installed(layout)
     wanted = _wanted(installed, request, target.version)
     if not run.check:
-        keep_release(layout, release)
+        save_release(layout, release)
     run.take(file_steps(layout, wanted, release))
     status = converge_service(run, status, wanted.runtime, may_restart=not request.by_service)
     if not run.check:
         run.answer.probe = self_test(layout, release)
-        write_ledger(layout, wanted)
+        save_installed(layout, wanted)
     run.take(hooks_steps(layout, entries_for(layout, release)))
     _converge_command(run)
     if run.answer.changes and (warning := service_manager_of(layout).boot_warning()):
@@ -146,7 +146,7 @@ def _switch(run: Run, request: Request, target: Target, status: Status | None) -
         remember_hooks(layout)
         if not is_same(installed, wanted):
             text = f"{request.action}: release {wanted.release}, runtime {wanted.runtime}"
-            with contextlib.suppress(OSError):  # It is installed, and must not be undone for want of a note.
+            with contextlib.suppress(OSError):  # It is installed, and a failure to record that must not undo it.
                 leave_note(layout, Draft(event="install", text=text))
     return status
 

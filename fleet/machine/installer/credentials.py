@@ -12,7 +12,7 @@ from fleet.formats.fault import FaultCode
 from fleet.formats.release import Release
 from fleet.machine.files import content_of
 from fleet.machine.installed import Installed
-from fleet.machine.installer.ledger import as_json, save_private, write_ledger
+from fleet.machine.installer.private_files import as_json, save_installed, save_private
 from fleet.machine.installer.running import require_restart
 from fleet.machine.installer.step import Run
 from fleet.machine.layout import Layout
@@ -25,7 +25,7 @@ DIGESTS = "stored-secrets.json"
 
 
 def address_hash(address: LoggerAddress) -> str:
-    """An account outlives a change of the URI's options or of the CA."""
+    """Identifies the logger that a credential is for. It leaves out the URI's options and the CA, which may change."""
     return hashlib.sha256(as_json([address.uri.partition("?")[0].rstrip("/"), address.database])).hexdigest()[:12]
 
 
@@ -42,7 +42,7 @@ def _digest(installed: Installed, value: str) -> str:
 
 
 def held_secrets(layout: Layout, status: Status | None) -> set[str]:
-    """For a store that only the service can read."""
+    """The names of the stored secrets, for a store that only the service can read."""
     held = set(status.secrets if status else ())
     # A store that cannot be read just now has lost nothing.
     if status is None or any(problem.code == FaultCode.KEYRING for problem in status.health.problems):
@@ -98,7 +98,7 @@ def _store(run: Run, installed: Installed, secrets: dict[str, str | None]) -> No
 
 
 def restore_identity(run: Run, installed: Installed, held: set[str]) -> Installed:
-    """A machine is its key. While the store holds that, what installed.json has lost is worked out again."""
+    """Work out the id and public key again from the stored signing key, if installed.json has lost them."""
     if installed.has_identity or SIGNING_KEY not in held:
         return installed
     from fleet.formats.identity import machine_id, new_epoch
@@ -116,12 +116,12 @@ def restore_identity(run: Run, installed: Installed, held: set[str]) -> Installe
     run.changed("machine identity")
     run.notice(f"installed.json lacked this machine's identity. It stays machine {machine}, as its key says.")
     if not run.check:
-        write_ledger(run.layout, installed)
+        save_installed(run.layout, installed)
     return installed
 
 
 def _stored_public_key(run: Run) -> str:
-    """Of the signing key in the store, or "" where only the service can read that."""
+    """The public half of the stored signing key, or "" where only the service can read that."""
     from fleet.formats.identity import public_key_of
 
     layout = run.layout
@@ -151,17 +151,17 @@ def converge_identity(run: Run, installed: Installed, held: set[str]) -> Install
     key = new_signing_key()
     public_key = public_key_of(key)
     # If we are killed before the second write, the next run must not take the new key for the old one.
-    write_ledger(run.layout, replace(installed, machine="", public_key="", epoch=""))
+    save_installed(run.layout, replace(installed, machine="", public_key="", epoch=""))
     installed = replace(installed, machine=machine_id(public_key), public_key=public_key, epoch=new_epoch())
     _store(run, installed, {SIGNING_KEY: key})
-    write_ledger(run.layout, installed)
+    save_installed(run.layout, installed)
     return installed
 
 
 def converge_credential(run: Run, installed: Installed, address: LoggerAddress, credential: Credential) -> Installed:
     if not run.check:
         # If we are killed between the writes, the next run asks for a credential again.
-        write_ledger(run.layout, replace(installed, account_for=""))
+        save_installed(run.layout, replace(installed, account_for=""))
         try:
             _store(run, installed, {LOGGER: _as_secret(credential)})
             installed = replace(installed, account=credential.username, account_for=address_hash(address))
@@ -169,13 +169,13 @@ def converge_credential(run: Run, installed: Installed, address: LoggerAddress, 
             run.notice(str(error))
             return installed
         finally:
-            write_ledger(run.layout, installed)
+            save_installed(run.layout, installed)
     run.changed("logger credential")
     return installed
 
 
 def converge_tokens(run: Run, installed: Installed, release: Release, tokens: dict[str, str], held: set[str]) -> None:
-    """Tokens of webhooks that are gone stay until an uninstall, since a rollback needs them."""
+    """Store new tokens. Those of removed webhooks stay until an uninstall, since a rollback needs them."""
     digests = stored_digests(run.layout)
     given = {token_name(name): value for name, value in tokens.items()}
     new = {

@@ -1,19 +1,19 @@
-"""What differs from what was installed. The idle service asks this all day, so it only reads a few small files."""
+"""Finding what has changed since the install. The service checks this all day, so it reads only a few small files."""
 
 from fleet.errors import FleetError
 from fleet.formats.release import Release
 from fleet.machine.files import content_of
 from fleet.machine.installed import Installed
 from fleet.machine.installer.hooks_file import entries_for, hooks_steps, remember_hooks
-from fleet.machine.installer.ledger import kept_release, read_ledger
 from fleet.machine.installer.lock import LOCK_FILE, InstallerBusy, installer_lock
+from fleet.machine.installer.private_files import load_installed, load_release
 from fleet.machine.installer.public_files import file_steps, folder_steps, rights_fault
 from fleet.machine.layout import Layout
 from fleet.resources import PACKAGE
 
 
 def _hook_fault(layout: Layout) -> str | None:
-    """The one file of the runtime that is read as source. Python exits 2 without it, which blocks every action."""
+    """Check hook.py, the one runtime file that is read as source. Without it Python exits 2, which blocks actions."""
     hook = layout.current / "hook.py"
     if not hook.exists():
         return f"{hook} is missing"
@@ -29,14 +29,14 @@ def file_faults(layout: Layout, installed: Installed, release: Release) -> list[
 
 
 def find_drift(layout: Layout) -> list[str]:
-    """For the install's owner. Empty while an installer is at work."""
+    """Each difference from what was installed, or none while an installer runs. It needs the owner's rights."""
     faults = []
     try:
         with installer_lock(layout, wait_s=0):
-            installed = read_ledger(layout)
+            installed = load_installed(layout)
             if not installed.release:
                 return []
-            release = kept_release(layout, installed.release)
+            release = load_release(layout, installed.release)
             faults += file_faults(layout, installed, release)
             faults += [step.fault for step in hooks_steps(layout, entries_for(layout, release))]
             if not faults:

@@ -9,7 +9,7 @@ from fleet.errors import FleetError
 from fleet.formats.release import Release
 from fleet.machine.entries import hook_entries
 from fleet.machine.files import content_of, move_aside, remove_tree, write_atomically
-from fleet.machine.installer.ledger import save_private
+from fleet.machine.installer.private_files import save_private
 from fleet.machine.installer.public_files import rights_fault
 from fleet.machine.installer.step import Step
 from fleet.machine.layout import Layout

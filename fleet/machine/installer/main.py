@@ -9,7 +9,7 @@ from fleet.formats.codec import NewerFormatError, from_document, load_document, 
 from fleet.formats.messages import Answer, Failure, Request
 from fleet.formats.release import Release
 from fleet.machine.installer import actions
-from fleet.machine.installer.ledger import facts_of, read_ledger
+from fleet.machine.installer.private_files import facts_of, load_installed
 from fleet.machine.installer.runtime_files import RuntimeDamaged
 from fleet.machine.installer.step import Run
 from fleet.machine.layout import THIS_OS, Layout, layout_for, load_layout
@@ -89,7 +89,7 @@ def answer_to(stdin: bytes, code: Path, own: Path) -> Answer:
             "Check that the disk has room, and that the path is not read-only or locked. Then run it again.",
         )
     try:
-        if layout and (installed := read_ledger(layout)).release:
+        if layout and (installed := load_installed(layout)).release:
             answer.machine = facts_of(layout, installed)
     except FleetError as error:
         answer.failure = answer.failure or Failure(error.cause, error.fix)

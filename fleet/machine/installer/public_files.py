@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from fleet.formats.release import Release
 from fleet.machine.files import content_of, remove_tree
 from fleet.machine.installed import Installed, installed_in
-from fleet.machine.installer.ledger import as_json
+from fleet.machine.installer.private_files import as_json
 from fleet.machine.installer.step import Step
 from fleet.machine.layout import Layout, layout_json
 from fleet.machine.platforms.interface import files_of, folders_of
@@ -50,7 +50,7 @@ def _publish_script(layout: Layout, path: Path, content: bytes) -> None:
 
 
 def file_steps(layout: Layout, installed: Installed, release: Release) -> Iterator[Step]:
-    """In an order in which nothing names what is not there yet."""
+    """The steps that write the public files, ordered so that none refers to one that is not there yet."""
     if fault := _file_fault(layout, layout.layout_file, layout_json(layout)):
         yield Step(fault, "layout.json", partial(_publish, layout, layout.layout_file, layout_json(layout)))
     for name, encoded in release.scripts.items():

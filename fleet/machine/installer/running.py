@@ -12,7 +12,7 @@ from fleet.machine.platforms.interface import service_manager_of
 
 START_TIMEOUT_S = 90
 STATUS_TIMEOUT_S = 10
-LOOK_EVERY_S = 2
+CHECK_STATE_EVERY_S = 2
 RESTART_DUE = "restart-due"
 
 
@@ -24,17 +24,17 @@ def service_status(layout: Layout) -> Status | None:
 
 
 def require_restart(layout: Layout) -> None:
-    """Call it before a change that a running service would not see. The note outlives a killed installer."""
+    """Note that the service must restart, before a change that it would not see. A file survives a killed installer."""
     (layout.private / RESTART_DUE).touch()
 
 
 def _await_service(layout: Layout) -> Status:
-    started = looked = time.monotonic()
+    started = checked = time.monotonic()
     while (status := service_status(layout)) is None:
         now = time.monotonic()
         ended = False
-        if now - looked > LOOK_EVERY_S:
-            looked, ended = now, service_manager_of(layout).state() != "running"
+        if now - checked > CHECK_STATE_EVERY_S:
+            checked, ended = now, service_manager_of(layout).state() != "running"
         if ended or now - started > START_TIMEOUT_S:
             log = (content_of(layout.service_log) or b"").decode(errors="replace")
             raise FleetError(
@@ -53,7 +53,7 @@ def start_service(layout: Layout) -> Status:
 
 
 def converge_service(run: Run, status: Status | None, runtime: str, *, may_restart: bool) -> Status | None:
-    """`status` is from before this run's changes. A policy change costs a reload, not a restart."""
+    """Define the service, and restart it, or only reload it for a new policy. `status` is from before this run."""
     layout, manager = run.layout, service_manager_of(run.layout)
     state = manager.state()
     if state in ("missing", "outdated"):
@@ -61,8 +61,8 @@ def converge_service(run: Run, status: Status | None, runtime: str, *, may_resta
             require_restart(layout)
             manager.define()
         run.changed("service definition")
-    sound = state == "running" and status and status.health.runtime == runtime
-    if may_restart and (not sound or (layout.private / RESTART_DUE).exists()):
+    is_current = state == "running" and status and status.health.runtime == runtime
+    if may_restart and (not is_current or (layout.private / RESTART_DUE).exists()):
         run.changed("service restarted" if status else "service started")
         return status if run.check else start_service(layout)
     if not run.check:

@@ -1,4 +1,4 @@
-"""Finding and mending damage to a runtime, and removing the runtimes that are no longer needed."""
+"""Finding and repairing damage to a runtime, and removing the runtimes that are no longer needed."""
 
 import contextlib
 import hashlib
@@ -14,7 +14,7 @@ from fleet.formats.codec import from_json
 from fleet.formats.runtime import MANIFEST, Manifest
 from fleet.machine.files import content_of, remove_at_once, remove_tree, write_atomically
 from fleet.machine.installed import Installed
-from fleet.machine.installer.ledger import kept_releases, save_private
+from fleet.machine.installer.private_files import releases_folder, save_private
 from fleet.machine.installer.step import Step
 from fleet.machine.layout import Layout
 
@@ -24,7 +24,7 @@ UNPACKING_S = 24 * 3600
 
 
 class RuntimeDamaged(Exception):
-    """No sound copy of a file is on this machine."""
+    """No intact copy of a file is on this machine."""
 
 
 def _hashes(runtime: Path) -> dict[str, str]:
@@ -45,7 +45,7 @@ def _walk(folder: str) -> Iterator[tuple[str, os.stat_result]]:
 
 
 def _fingerprint(runtime: Path) -> bytes:
-    """Differs after any change to the tree. Every deploy takes it, so it only adds up the files' times."""
+    """A value that changes with any change to the tree. Every deploy computes it, so it only adds up file times."""
     total, folders = runtime.stat().st_ctime_ns, [str(runtime)]
     while folders:
         with os.scandir(folders.pop()) as entries:
@@ -57,7 +57,7 @@ def _fingerprint(runtime: Path) -> bytes:
     return b"%d" % total
 
 
-def _sound(path: Path, sha256: str) -> bytes | None:
+def _content_if_intact(path: Path, sha256: str) -> bytes | None:
     content = content_of(path)
     return content if content is not None and hashlib.sha256(content).hexdigest() == sha256 else None
 
@@ -74,16 +74,16 @@ def _restore(path: Path, content: bytes, mode: int) -> None:
 
 
 def _content_steps(layout: Layout, runtime: Path, own: Path) -> Iterator[Step]:
-    # A fresh copy has the say, since the manifest may be what is damaged.
+    # A fresh copy's manifest wins, since the installed one may be what is damaged.
     source = own if own.name == runtime.name + FRESH else runtime
     hashes = _hashes(source)
     hashes[MANIFEST] = hashlib.sha256((source / MANIFEST).read_bytes()).hexdigest()
     for name, sha256 in hashes.items():
-        if _sound(runtime / name, sha256) is not None:
+        if _content_if_intact(runtime / name, sha256) is not None:
             continue
-        twins = [runtime / other for other, its in hashes.items() if its == sha256]
-        for copy in [*twins, *(folder / name for folder in layout.runtimes.iterdir())]:
-            if (content := _sound(copy, sha256)) is not None:
+        duplicates = [runtime / other for other, its in hashes.items() if its == sha256]
+        for copy in [*duplicates, *(folder / name for folder in layout.runtimes.iterdir())]:
+            if (content := _content_if_intact(copy, sha256)) is not None:
                 restore = partial(_restore, runtime / name, content, _mode_for(name, copy.stat().st_mode))
                 yield Step(f"{runtime / name} is missing or was changed", f"runtime file {name}", restore)
                 break
@@ -92,7 +92,7 @@ def _content_steps(layout: Layout, runtime: Path, own: Path) -> Iterator[Step]:
 
 
 def _rights_steps(runtime: Path) -> Iterator[Step]:
-    """On Windows the files inherit the code folder's rights."""
+    """Restore the files' owner and modes. On Windows they inherit the code folder's rights."""
     if sys.platform == "win32":
         return
     owner, wrong = runtime.parent.stat().st_uid, {}
@@ -115,7 +115,7 @@ def _stamp(layout: Layout, runtime: Path) -> Path:
 
 
 def runtime_steps(layout: Layout, runtime: Path, own: Path) -> Iterator[Step]:
-    """`own` is the runtime that we run from. Raises RuntimeDamaged."""
+    """The steps that repair `runtime`. `own` is the runtime that we run from. Raises RuntimeDamaged."""
     yield from _content_steps(layout, runtime, own)
     if runtime.is_dir():
         yield from _rights_steps(runtime)
@@ -137,19 +137,19 @@ def prune(layout: Layout, installed: Installed, own: Path) -> None:
     releases = {version.release for version in versions}
     for folder in list(layout.runtimes.iterdir()):
         with contextlib.suppress(OSError):
-            if folder.name not in runtimes and _is_done_with(layout, folder, own):
+            if folder.name not in runtimes and _may_remove(layout, folder, own):
                 remove_at_once(folder, folder.with_name(f".old-{os.urandom(4).hex()}"))
-    for shelf, wanted in (
+    for parent, wanted in (
         (layout.code / "scripts", releases),
-        (kept_releases(layout), releases),
+        (releases_folder(layout), releases),
         (layout.private / "verified", runtimes),
     ):
-        for path in shelf.glob("*"):
+        for path in parent.glob("*"):
             if path.name.removesuffix(".json") not in wanted:
                 with contextlib.suppress(OSError):
                     remove_tree(path)
 
 
-def _is_done_with(layout: Layout, folder: Path, own: Path) -> bool:
+def _may_remove(layout: Layout, folder: Path, own: Path) -> bool:
     used = _stamp(layout, folder).exists() or folder.name == own.name or folder.name.startswith(".old-")
     return used or time.time() - folder.lstat().st_ctime > UNPACKING_S

@@ -8,6 +8,7 @@ from fleet.machine.layout import Layout
 
 
 class Step(NamedTuple):
+    # What is wrong, for doctor and tamper records, and how the installer's answer names the change.
     fault: str
     change: str
     # It may return notices.
@@ -15,7 +16,7 @@ class Step(NamedTuple):
 
 
 class Run(NamedTuple):
-    """One request being carried out."""
+    """One request being carried out. With `check`, steps are only reported."""
 
     layout: Layout
     check: bool

@@ -1,4 +1,4 @@
-"""Removing what is ours: the spool is shipped first, then hooks.json lets go of our files, and then they go."""
+"""Removing what is ours: the spool is shipped first, then our entries leave hooks.json, and then our files go."""
 
 import json
 import os
@@ -16,8 +16,8 @@ from fleet.machine.files import write_atomically
 from fleet.machine.installed import Installed
 from fleet.machine.installer.credentials import stored_digests
 from fleet.machine.installer.hooks_file import removal_steps
-from fleet.machine.installer.ledger import facts_of, kept_release, read_ledger, write_ledger
 from fleet.machine.installer.lock import installer_lock
+from fleet.machine.installer.private_files import facts_of, load_installed, load_release, save_installed
 from fleet.machine.installer.running import service_status, start_service
 from fleet.machine.installer.step import Run
 from fleet.machine.layout import Layout
@@ -25,22 +25,22 @@ from fleet.machine.platforms.interface import folders_of, path_command_of, secre
 from fleet.machine.platforms.secrets.names import SIGNING_KEY
 
 FLUSH_TIMEOUT_S = 300
-INBOX_PATIENCE_S = 30
+INBOX_STALL_S = 30
 
 
 def _left_in_inbox(layout: Layout) -> int:
     """Wait while the service works through what is there now. Files that come later cannot hold us up."""
     waiting = {path for path in layout.inbox.glob("*.json") if not path.is_dir()}
-    deadline = time.monotonic() + INBOX_PATIENCE_S
+    deadline = time.monotonic() + INBOX_STALL_S
     while waiting and time.monotonic() < deadline:
         time.sleep(0.1)
         if (still := set(filter(os.path.lexists, waiting))) != waiting:
-            waiting, deadline = still, time.monotonic() + INBOX_PATIENCE_S
+            waiting, deadline = still, time.monotonic() + INBOX_STALL_S
     return len(waiting)
 
 
 def _flush(layout: Layout) -> Status:
-    """Until all that the spool holds now is shipped, or an attempt gets no further."""
+    """Ship until all that the spool holds now is shipped, or an attempt gets no further."""
     status = ask_service(layout, "flush", FLUSH_TIMEOUT_S)
     last, shipped = status.health.last_seq, -1
     while shipped < status.health.shipped_seq < last and status.logger == "reachable":
@@ -80,7 +80,7 @@ def _ship_then_unhook(run: Run, *, has_logger: bool, force: bool) -> None:
 
 
 def _keep_local_trail(run: Run) -> None:
-    """With no logger, the spool is the only copy. It is saved beside our folders, for their owner alone."""
+    """Save the spool beside our folders, readable only by their owner. With no logger it is the only copy."""
     from fleet.machine.spool.reader import local_records
 
     layout = run.layout
@@ -96,9 +96,9 @@ def _keep_local_trail(run: Run) -> None:
 
 
 def _has_logger(layout: Layout, installed: Installed) -> bool:
-    """Not by the service's word: with a damaged release it knows of none."""
+    """Whether the release names a logger. The service is not asked: with a damaged release it knows of none."""
     try:
-        return kept_release(layout, installed.release).logger is not None
+        return load_release(layout, installed.release).logger is not None
     except FleetError:
         return bool(installed.account)
 
@@ -117,7 +117,7 @@ def _stop_recording(run: Run, installed: Installed, *, force: bool) -> None:
         run.notice(f"The trail was lost: {error}")
     # From here on the service repairs nothing, and a repeat does not try to ship.
     layout.installed_file.unlink(missing_ok=True)
-    write_ledger(layout, replace(installed, release="", runtime="", previous=None))
+    save_installed(layout, replace(installed, release="", runtime="", previous=None))
 
 
 def _delete_secrets(run: Run) -> None:
@@ -133,7 +133,7 @@ def _delete_secrets(run: Run) -> None:
 def uninstall(run: Run, request: Request) -> None:
     layout = run.layout
     with installer_lock(layout):
-        installed = read_ledger(layout)
+        installed = load_installed(layout)
         if installed.machine:
             run.answer.before = facts_of(layout, installed)
         if installed.release and not run.check:

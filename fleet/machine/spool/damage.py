@@ -14,7 +14,7 @@ SET_ASIDE = "damaged-"
 
 
 def is_damage(error: Exception) -> bool:
-    """As opposed to a full disk, a lock or a fault of I/O, which are OperationalErrors and may pass."""
+    """Whether the file is corrupt. A full disk, a lock or an I/O error is an OperationalError, and may pass."""
     return type(error) is sqlite3.DatabaseError or str(error).startswith(("no such table", "unsupported file format"))
 
 
@@ -28,7 +28,7 @@ def set_aside(folder: Path) -> Path:
 
 
 def carry_over(aside: Path, spool: Spool) -> int:
-    """How many records were saved."""
+    """Copy the readable records of a damaged spool into a new one. Returns how many."""
     saved = 0
     uri = f"{(aside / SPOOL_NAME).absolute().as_uri()}?mode=ro"
     with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(uri, uri=True)) as db:
@@ -45,7 +45,7 @@ def carry_over(aside: Path, spool: Spool) -> int:
 
 
 def _readable_rows(db: sqlite3.Connection, table: str) -> Iterator[Row]:
-    """In order, stepping over the damage, in longer strides the longer it goes on."""
+    """The rows in order. It skips damaged ones, in larger steps the more of them there are."""
     after, failures = 0, 0
     while after < 1 << 40:
         try:

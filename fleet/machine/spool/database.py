@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from fleet.errors import FleetError
@@ -43,15 +43,16 @@ COMMIT;
 
 
 class Totals(Struct, kw_only=True):
-    """Add no field: after a rollback, fleet 0.1.0 would take the spool for a damaged one."""
+    """The spool's counters. Add no field: after a rollback, fleet 0.1.0 would take the spool for a damaged one."""
 
     epoch: str = ""
     last_seq: int = 0
+    # The rows in the two tables: signed records, and those that wait for the signing key.
     sealed: int = 0
     keyless: int = 0
     dropped: int = 0
-    # Drops that no record tells of yet.
-    untold: int = 0
+    # Drops that no `dropped` record reports yet.
+    unreported_drops: int = field(default=0, name="untold")
     rejected: int = 0
     bytes_of: dict[str, int] = {}
 
@@ -68,7 +69,7 @@ Seal = Callable[[Pending, int], bytes]
 
 
 class Spool:
-    """For one thread at a time. Any method may raise sqlite3.Error or OSError, and has then changed nothing."""
+    """An open spool, for one thread at a time. A method that raises sqlite3.Error or OSError has changed nothing."""
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / SPOOL_NAME
@@ -95,7 +96,7 @@ class Spool:
         self._db.close()
 
     def restore_if_deleted(self) -> bool:
-        """We still hold the deleted file open, so it can be written out again. If so, open that one instead."""
+        """Write a deleted spool out again from our open handle. Returns True if so: the caller must then reopen it."""
         with suppress(FileNotFoundError):
             if os.path.samestat(self._opened_as, self._path.stat()):
                 return False
@@ -113,19 +114,19 @@ class Spool:
         with self._transaction() as totals:
             if totals.epoch != epoch:
                 if totals.epoch:
-                    totals.dropped, totals.rejected = totals.untold, 0
+                    totals.dropped, totals.rejected = totals.unreported_drops, 0
                 totals.epoch, totals.last_seq = epoch, 0
             totals.last_seq = max(totals.last_seq, last_seq)
 
     def add(self, record: Pending, seal: Seal | None, *, may_evict: bool = False) -> bytes | None:
-        """The record as it was stored. None if it was seen before, or was dropped at the cap."""
+        """Store a record, and return its stored bytes. None if it was seen before, or was dropped at the cap."""
         with self._transaction() as totals:
             if not self._is_new(record.id):
                 return None
             body = seal(record, totals.last_seq + 1) if seal else pack(record)
             while may_evict and not _has_room(totals, record.user, len(body)) and self._evict_oldest(totals):
                 pass
-            # Our own events have no user. They tell of the drops, so there is always room for them.
+            # Our own events have no user. They report the drops, so there is always room for them.
             if record.user and not _has_room(totals, record.user, len(body)):
                 _count_drops(totals, 1)
                 return None
@@ -133,16 +134,16 @@ class Spool:
             return body
 
     def count_lost(self, record_id: str, count: int) -> None:
-        """Events whose records could not be written anywhere."""
+        """Count events whose records could not be written anywhere."""
         with self._transaction() as totals:
             if self._is_new(record_id):
                 _count_drops(totals, count)
 
     def record_drops(self, notice: Callable[[int], Pending], seal: Seal) -> None:
         with self._transaction() as totals:
-            record = notice(totals.untold)
+            record = notice(totals.unreported_drops)
             self._insert(totals, record, seal(record, totals.last_seq + 1), is_sealed=True)
-            totals.untold = 0
+            totals.unreported_drops = 0
 
     def sign_waiting(self, seal: Seal) -> int:
         """Number and sign a few of the records that came while there was no key. Returns how many."""
@@ -162,7 +163,7 @@ class Spool:
         return self._oldest("sealed", BATCH_RECORDS)
 
     def settle(self, rows: list[Row], refused: dict[int, str]) -> None:
-        """The logger has taken this batch, but for the places in `refused`."""
+        """Delete a batch that was sent. The rows at the places in `refused` move to the table of that name."""
         with self._transaction() as totals:
             self._delete(totals, "sealed", rows)
             for place, reason in refused.items():
@@ -177,7 +178,7 @@ class Spool:
     def adopt_counts(self, old: Totals) -> None:
         with self._transaction() as totals:
             totals.epoch, totals.last_seq = old.epoch, old.last_seq
-            totals.dropped, totals.untold, totals.rejected = old.dropped, old.untold, old.rejected
+            totals.dropped, totals.unreported_drops, totals.rejected = old.dropped, old.unreported_drops, old.rejected
 
     def oldest_time_ms(self) -> int | None:
         return min((row.time_ms for table in ("sealed", "keyless") for row in self._oldest(table, 1)), default=None)
@@ -220,7 +221,7 @@ class Spool:
 
     def _insert_row(self, totals: Totals, row: Row, table: str) -> None:
         self._db.execute(f"INSERT INTO {table} (time_ms, user, body) VALUES (?, ?, ?)", row[1:])
-        _account(totals, table, row, 1)
+        _count_row(totals, table, row, 1)
 
     def _oldest(self, table: str, limit: int) -> list[Row]:
         rows, size = [], 0
@@ -236,10 +237,10 @@ class Spool:
         if oldest:
             self._db.execute(f"DELETE FROM {table} WHERE position <= ?", (oldest[-1].position,))
         for row in oldest:
-            _account(totals, table, row, -1)
+            _count_row(totals, table, row, -1)
 
     def _evict_oldest(self, totals: Totals) -> bool:
-        """Of the user who holds the most, so that no one can push another's records out."""
+        """Drop the oldest record of the user who holds the most, so that no one can push another's records out."""
         user = os.fsencode(max(totals.bytes_of, key=totals.bytes_of.__getitem__, default=""))
         for table in ("sealed", "keyless"):
             query = f"SELECT * FROM {table} WHERE position > ? AND user = ? ORDER BY position LIMIT 1"
@@ -247,7 +248,7 @@ class Spool:
                 row = checked_row(values)
                 self._db.execute(f"DELETE FROM {table} WHERE position = ?", (row.position,))
                 self._evicted_up_to[table, user] = row.position
-                _account(totals, table, row, -1)
+                _count_row(totals, table, row, -1)
                 totals.dropped += 1
                 return True
         return False
@@ -258,7 +259,7 @@ class Spool:
 
 
 def checked_row(values: tuple[object, ...]) -> Row:
-    """SQLite notices damage to its structure, but not to a value's type."""
+    """Check a row's types: SQLite notices damage to its structure, but not to a value's type."""
     if tuple(map(type, values)) != (int, int, bytes, bytes):
         raise sqlite3.DatabaseError("a row is damaged")
     return Row._make(values)
@@ -287,10 +288,10 @@ def _has_room(totals: Totals, user: str, size: int) -> bool:
 
 def _count_drops(totals: Totals, count: int) -> None:
     totals.dropped += count
-    totals.untold += count
+    totals.unreported_drops += count
 
 
-def _account(totals: Totals, table: str, row: Row, sign: int) -> None:
+def _count_row(totals: Totals, table: str, row: Row, sign: int) -> None:
     setattr(totals, table, max(0, getattr(totals, table) + sign))
     user = os.fsdecode(row.user)
     size = totals.bytes_of.pop(user, 0) + sign * len(row.body)

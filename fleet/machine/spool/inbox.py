@@ -22,7 +22,7 @@ MAX_TALLY = 2 << 20
 
 
 def leave_record(layout: Layout, record: Pending) -> None:
-    """On a full disk this leaves an empty file, which the service counts as a dropped event."""
+    """Write a record to the inbox. A full disk leaves an empty file, which the service counts as a dropped event."""
     content = pack(record)
     if _is_dropped_at_cap(layout, len(content)):
         return
@@ -38,7 +38,7 @@ def leave_record(layout: Layout, record: Pending) -> None:
 
 
 def _is_dropped_at_cap(layout: Layout, size: int) -> bool:
-    """Only by a tally that is surely this user's own. With any other the record is kept."""
+    """Add a record to this user's tally, and say if it is over the cap. Someone else's file there drops nothing."""
     if sys.platform == "win32":
         return False
     flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK

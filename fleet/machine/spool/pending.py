@@ -27,7 +27,7 @@ class Pending(NamedTuple):
 
 
 class _Packed(Struct, frozen=True, kw_only=True, tag_field="format", tag=PENDING_FORMAT):
-    """Without the user, whom a reader takes from a source that it can trust."""
+    """A stored `Pending`. It has no user: a reader takes that from the file's owner or the spool's row."""
 
     id: Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
     time_ms: Annotated[int, Meta(ge=0, le=_MAX_TIME_MS)]
@@ -44,7 +44,7 @@ def pack(record: Pending) -> bytes:
 
 
 def unpack(content: bytes, user: str) -> Pending:
-    """Any user can write to the inbox, so every field is checked. Those of a later version are left out.
+    """Read a packed record. Any user can write to the inbox, so every field is checked. Unknown ones are left out.
 
     Raises ValueError, or its subclass NewerFormatError.
     """
@@ -58,7 +58,7 @@ def unpack(content: bytes, user: str) -> Pending:
 
 
 def _can_be_stored(value: object) -> bool:
-    """The promises that `Draft` makes beyond its types."""
+    """Whether MongoDB can store the value: plain keys, 64-bit numbers, and text without NUL or lone surrogates."""
     if isinstance(value, dict):
         return all(key.isidentifier() and _can_be_stored(item) for key, item in value.items())
     if isinstance(value, list):

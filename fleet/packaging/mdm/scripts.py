@@ -7,7 +7,7 @@ import jinja2
 
 from fleet import __version__
 from fleet.formats.install_paths import ENTERPRISE, OsName
-from fleet.machine.package import HAND_OVER_FILES
+from fleet.machine.installer.package import HAND_OVER_FILES
 from fleet.resources import PLAYBOOKS, TEMPLATES
 
 

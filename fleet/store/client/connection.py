@@ -60,7 +60,7 @@ def connect_uri(uri: str, address: LoggerAddress, timeout_s: float, **limits: An
                 serverMonitoringMode="poll",
                 connectTimeoutMS=timeout_s * 1000,
                 serverSelectionTimeoutMS=timeout_s * 1000,
-                **_transport(parsed, address.ca_pem, stack),
+                **_tls_options(parsed, address.ca_pem, stack),
                 **limits,
             )
         except (ValueError, errors.InvalidURI) as error:
@@ -76,7 +76,7 @@ def connect_uri(uri: str, address: LoggerAddress, timeout_s: float, **limits: An
         yield stack.enter_context(client).get_database(address.database, CODEC)
 
 
-def _transport(uri: Uri, ca_pem: str, stack: ExitStack) -> dict[str, Any]:
+def _tls_options(uri: Uri, ca_pem: str, stack: ExitStack) -> dict[str, Any]:
     options = dict(uri.options)
     if uri.on_loopback and not ca_pem and not any(_asks_for_tls(*option) for option in uri.options):
         return {"server_selector": _on_loopback}

@@ -11,7 +11,7 @@ from fleet.formats.record import signature_holds
 from fleet.machine.installed import Installed, installed_in, read_installed
 from fleet.machine.installer import credentials
 from fleet.machine.installer.drift import find_drift
-from fleet.machine.installer.ledger import read_ledger
+from fleet.machine.installer.private_files import load_installed
 from fleet.machine.installer.step import Run
 from fleet.machine.layout import layout_for
 from fleet.machine.platforms.secrets.names import SIGNING_KEY
@@ -46,13 +46,13 @@ def assert_signs_as(machine, facts):
 def test_no_field_that_is_missing_wrong_or_new_costs_another(machine):
     machine.install(release_of(mode="monitor"), label="laptop", groups=["qa"], issued=100)
     machine.stop_service()
-    whole, saved = read_ledger(machine.layout), copies(machine)[0].read_bytes()
+    whole, saved = load_installed(machine.layout), copies(machine)[0].read_bytes()
     for name in Installed.__struct_fields__:
         without = replace(whole, **{name: getattr(Installed(), name)})
         for removed, changed in (([name], {}), ([], {name: 1.5, "added": {}})):
             for path, expected in zip(copies(machine), (whole, without), strict=True):
                 edit([path], *removed, **changed)
-                assert read_ledger(machine.layout) == expected, name
+                assert load_installed(machine.layout) == expected, name
             for path in copies(machine):
                 path.write_bytes(saved)
 
@@ -70,7 +70,7 @@ def test_an_install_keeps_the_key_whatever_both_copies_have_lost(machine):
     }
     epochs = [first["epoch"]]
     for name, damage in damages.items():
-        # The service would mend some of it before the install saw it.
+        # The service would repair some of it before the install saw it.
         machine.stop_service()
         damage()
         facts = machine.install()["machine"]

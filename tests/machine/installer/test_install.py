@@ -142,7 +142,7 @@ def test_each_kind_of_damage_is_found_and_mended(machine):
         "deleted hooks folder": lambda: shutil.rmtree(layout.hooks_file.parent),
     }
     for name, damage in damages.items():
-        # The service would mend most of it before we had looked.
+        # The service would repair most of it before we had looked.
         with installer_lock(layout):
             damage()
             assert findings(machine), name

@@ -19,13 +19,13 @@ class Proxy:
 
     def __exit__(self, *_):
         _end(self._listening)
-        self.mend()
+        self.restore()
 
     def cut(self):
         """Bytes vanish without a word, as in a partition."""
         self._is_cut = True
 
-    def mend(self):
+    def restore(self):
         """Connections that lived through a partition have lost bytes, so they end."""
         while self._sockets:
             _end(self._sockets.pop())

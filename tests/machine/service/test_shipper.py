@@ -84,7 +84,7 @@ def test_an_outage_and_a_crash_lose_nothing(install, logger_db, proxy):
     machine.shell("echo while down")
     start_service(machine)
     machine.shell("echo after")
-    proxy.mend()
+    proxy.restore()
     eventually(lambda: len(commands(logger_db)) == 3)
     assert_whole(logger_db, machine)
 

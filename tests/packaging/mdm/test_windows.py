@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 from fleet.config.load import default_config
-from fleet.machine.package import HAND_OVER_FILES
+from fleet.machine.installer.package import HAND_OVER_FILES
 from fleet.packaging.mdm.package import build_package, write_package
 from fleet.packaging.mdm.scripts import credential_script
 

@@ -22,7 +22,7 @@ def _is_our_command(path: Path) -> bool:
 
 
 def _our_commands(layout: Layout) -> list[Path]:
-    """The names that are free or ours. `cursor-fleet` serves where another product has `fleet`."""
+    """The paths that are free or ours: only `cursor-fleet` where another product has `fleet`."""
     if layout.scope == "user":
         # Whoever installs for themselves has the full command, which ours would hide.
         return []

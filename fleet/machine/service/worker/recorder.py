@@ -113,7 +113,7 @@ class Recorder:
             time.sleep(0.001)  # Lets a waiting hook take the lock.
         self.sync()
         with self._opened() as spool:
-            if self.signer and spool.totals.untold and time.monotonic() >= self._next_drop_notice:
+            if self.signer and spool.totals.unreported_drops and time.monotonic() >= self._next_drop_notice:
                 spool.record_drops(self._drop_notice, self._seal)
                 self._next_drop_notice = time.monotonic() + DROP_NOTICE_GAP_S
             spool.tidy()

@@ -1,7 +1,7 @@
-"""The installer's own copy of what is installed, in the private folder. It and the public copy mend each other.
+"""The installer's own copies of installed.json and the releases, in the private folder, from which it repairs.
 
-The public copy changes when a release is switched in. This one changes only when that release has passed its
-self-test, so a repair after an interrupted install returns to the earlier state.
+The public installed.json changes when a release is switched in. The private one changes only when that release has
+passed its self-test, so a repair after an interrupted install returns to the earlier state.
 """
 
 import os
@@ -28,29 +28,30 @@ def save_private(path: Path, content: bytes) -> None:
         write_atomically(path, content)
 
 
-def _trusted(layout: Layout, path: Path) -> bool:
+def _is_trusted(layout: Layout, path: Path) -> bool:
     return os.path.exists(path) and not files_of(layout).why_untrusted(path)
 
 
-def read_ledger(layout: Layout) -> Installed:
+def load_installed(layout: Layout) -> Installed:
+    """What is installed, from the private copy. The public one fills in what that has lost."""
     copies = (layout.private / "installed.json", layout.installed_file)
-    return installed_in(*(path for path in copies if _trusted(layout, path))) or Installed()
+    return installed_in(*(path for path in copies if _is_trusted(layout, path))) or Installed()
 
 
-def write_ledger(layout: Layout, installed: Installed) -> None:
+def save_installed(layout: Layout, installed: Installed) -> None:
     save_private(layout.private / "installed.json", as_json(installed))
 
 
-def kept_releases(layout: Layout) -> Path:
+def releases_folder(layout: Layout) -> Path:
     return layout.private / "releases"
 
 
-def keep_release(layout: Layout, release: Release) -> None:
-    save_private(kept_releases(layout) / f"{release.id}.json", as_json(release))
+def save_release(layout: Layout, release: Release) -> None:
+    save_private(releases_folder(layout) / f"{release.id}.json", as_json(release))
 
 
-def kept_release(layout: Layout, wanted: str) -> Release:
-    for path in (kept_releases(layout) / f"{wanted}.json", layout.release_file):
+def load_release(layout: Layout, wanted: str) -> Release:
+    for path in (releases_folder(layout) / f"{wanted}.json", layout.release_file):
         if (release := release_in(path)) and release.id == wanted:
             return release
     raise FleetError(f"No sound copy of release {wanted} is left on this machine.", "Deploy or install it again.")

@@ -34,7 +34,7 @@ GET_ONE = "Make one with `fleet logger enrol`."
 
 
 class CredentialMissing(FleetError):
-    """It has a status of its own, so that an MDM can try again once its credential script has run."""
+    """No credential was given. Its own exit status lets an MDM try again once its credential script has run."""
 
     exit_code = 3
 
@@ -58,7 +58,7 @@ def _handed_over(layout: Layout) -> bytes:
 
 
 def _with_secrets(request: Request, release: Release | None, lines: bytes) -> Request:
-    """The lines are a URI with its login, and `token:<webhook>=<token>`. No message may quote one."""
+    """Add the secrets in `lines`: a URI with its login, and `token:<webhook>=<token>`. No message may quote one."""
     credential, tokens = None, {}
     for line in filter(None, map(str.strip, lines.decode("utf-8-sig", errors="replace").splitlines())):
         if token := re.fullmatch(r"token:([^=]+)=(.+)", line):
@@ -119,7 +119,7 @@ def _replace_credential(layout: Layout) -> None:
 
 
 def _status(layout: Layout) -> int:
-    """One line, for an inventory. It is built from our own words, so that it can stand inside Jamf's tags."""
+    """Print one line for the MDM's inventory. It holds no user's text, so it is safe inside Jamf's tags."""
     answer = _ask(layout, Request(action="status"))
     if not (machine := answer.machine):
         _write("Not installed")
