@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from itertools import chain
 from typing import Literal
 
@@ -10,6 +11,7 @@ from msgspec import Struct
 
 from fleet.agents.registry import agent_of, meaning_of
 from fleet.formats.codec import Document
+from fleet.formats.draft import Draft
 from fleet.formats.record import RECORD_FORMAT, milliseconds, signature_holds, sort_time
 from fleet.store.client.connection import Database
 from fleet.store.records.decoding import StoredRecord, decode_malformed, decode_records
@@ -38,10 +40,15 @@ class Entry(Struct, frozen=True, gc=False):
 
     def shown_fields(self) -> Document:
         """A copy of the document. An agent's record that was signed without `agent` and `kind` gains them."""
-        fields = self.document.copy()
-        if not self.record.kind and (agent := agent_of(self.record)):
-            fields["agent"], fields["kind"] = agent, meaning_of(self.record).kind
-        return fields
+        record = self.record
+        return self.document | ({} if record.kind else _agent_and_kind(record.agent, record.event, record.tool))
+
+
+# An export asks this for each of millions of records, and gets few different answers.
+@lru_cache(maxsize=64)
+def _agent_and_kind(agent: str, event: str, tool: str) -> Document:
+    draft = Draft(agent=agent, event=event, tool=tool)
+    return {"agent": agent_of(draft), "kind": meaning_of(draft).kind} if agent_of(draft) else {}
 
 
 class Verifier:
