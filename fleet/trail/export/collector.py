@@ -6,7 +6,6 @@ import ssl
 import time
 from typing import NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 import certifi
 import orjson
@@ -14,6 +13,7 @@ import urllib3
 
 from fleet.errors import FleetError, UsageError
 from fleet.formats.uri import is_loopback
+from fleet.machine.proxy import https_client
 
 RETRY_PAUSES_S = (1, 2, 4, 8)
 MAX_RETRY_AFTER_S = 300
@@ -117,15 +117,11 @@ def _pool(url: SplitResult) -> urllib3.PoolManager:
         context = ssl.create_default_context(cafile=_setting("CERTIFICATE") or certifi.where())
     except OSError as error:
         raise UsageError(f"Cannot load OTEL_EXPORTER_OTLP_CERTIFICATE: {error}", "Name a PEM file.") from None
-    # urllib3 reads neither the proxy variables nor the login in a proxy's URL.
-    setting = getproxies().get("https")
-    if not setting or is_loopback(url.hostname or "") or proxy_bypass(url.netloc):
+    if is_loopback(url.hostname or ""):
         return urllib3.PoolManager(ssl_context=context)
-    login, _, address = setting.split("://", 1)[-1].rpartition("@")
-    headers = urllib3.make_headers(proxy_basic_auth=unquote(login)) if login else None
     try:
-        return urllib3.ProxyManager(f"http://{address}", proxy_headers=headers, ssl_context=context)
-    except urllib3.exceptions.LocationValueError:
+        return https_client(url.netloc, context)
+    except ValueError:
         raise UsageError("HTTPS_PROXY is not a URL.", "Write it as http://HOST:PORT.") from None
 
 

@@ -8,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote, urlsplit
 
 from fleet.formats.codec import to_document
 from fleet.formats.release import Webhook
@@ -113,10 +113,11 @@ def _client_for(url: str, ca_pem: str) -> "PoolManager":
     """An https URL goes through the system's proxy. Plain http never does, since the proxy would see the token."""
     # Imported late: most machines have no webhook.
     import ssl
-    from urllib.request import getproxies, proxy_bypass
 
     import certifi
     import urllib3
+
+    from fleet.machine.proxy import https_client
 
     # Its warnings quote the URL.
     logging.getLogger("urllib3").propagate = False
@@ -125,13 +126,7 @@ def _client_for(url: str, ca_pem: str) -> "PoolManager":
         return urllib3.PoolManager()
     context = ssl.create_default_context()
     context.load_verify_locations(certifi.where(), cadata=ca_pem or None)
-    setting = getproxies().get("https")
-    if not setting or proxy_bypass(target.netloc):
-        return urllib3.PoolManager(ssl_context=context)
-    proxy = urllib3.util.parse_url(setting if "://" in setting else f"http://{setting}")
-    login = urllib3.make_headers(proxy_basic_auth=proxy.auth and unquote(proxy.auth), proxy_basic_auth_encoding="utf-8")
-    # As in the standard library, the tunnel is opened in plain HTTP whatever scheme the setting has.
-    return urllib3.ProxyManager(f"http://{proxy.host}:{proxy.port or 443}", proxy_headers=login, ssl_context=context)
+    return https_client(target.netloc, context)
 
 
 def _kind_of(error: BaseException) -> str:
