@@ -2,9 +2,9 @@
 
 import pytest
 
+from fleet.config.tokens import token_source
 from fleet.errors import UsageError
 from fleet.rollout.deploy import deploy
-from fleet.rollout.kept_tokens import token_source
 from fleet.rollout.results import Report
 from fleet.store.desired import read_desired, read_progress
 from tests.rollout.simulation import no_tokens

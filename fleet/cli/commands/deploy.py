@@ -9,9 +9,9 @@ import typer
 from fleet.cli.access import ask_password, with_access
 from fleet.cli.options import ConfigOption, InventoryOption, LimitOption
 from fleet.cli.pushing import PROBE_TIMEOUT, ProbeTimeoutOption, ReportPrinter, list_hosts, pushing
+from fleet.config.tokens import token_source
 from fleet.errors import UsageError
 from fleet.rollout.ansible.command import Access
-from fleet.rollout.kept_tokens import token_source
 from fleet.terminal.output import JsonOption, print_json, say
 from fleet.wording import plain
 

@@ -18,7 +18,7 @@ def run(
     config_file: ConfigOption = None,
 ) -> None:
     """Make an insert-only credential for machines that an MDM installs, and print it once."""
-    from fleet.rollout.enrolment import create_enrolment
+    from fleet.packaging.mdm.enrolment import create_enrolment
 
     name, is_shared, content = create_enrolment(load_config(config_file), script)
     sys.stdout.buffer.write(content)

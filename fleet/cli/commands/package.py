@@ -1,3 +1,5 @@
+"""`fleet package`."""
+
 from pathlib import Path
 from typing import Annotated, Literal
 

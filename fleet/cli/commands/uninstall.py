@@ -1,6 +1,7 @@
 """`fleet uninstall`."""
 
 import sys
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -9,8 +10,9 @@ from fleet.cli.access import with_access
 from fleet.cli.options import ConfigOption, InventoryOption, LimitOption
 from fleet.cli.pushing import ReportPrinter, pushing
 from fleet.errors import UsageError
+from fleet.formats.install_paths import Scope
 from fleet.rollout.ansible.command import Access
-from fleet.terminal.output import JsonOption
+from fleet.terminal.output import JsonOption, say
 
 
 @with_access
@@ -47,15 +49,24 @@ def run(
 
         uninstall_project(check=check, as_json=as_json)
     elif local:
-        from fleet.cli.commands.install import uninstall_local
-
-        uninstall_local(scope or "enterprise", force, config_file, check=check, as_json=as_json)
+        _uninstall_local(scope or "enterprise", config_file, force=force, check=check, as_json=as_json)
     else:
         with pushing(ReportPrinter(as_json=as_json, check=check), config_file, inventory, limit, access) as push:
             from fleet.rollout.uninstall import uninstall
 
-            # Whoever forgot --local or --limit must not end a whole company's trail.
+            # A forgotten --local or --limit must not uninstall a whole company.
             if limit is None and not check and len(push.context.hosts) > 1 and sys.stdin.isatty():
                 question = f"Remove fleet from all {len(push.context.hosts)} hosts of the inventory?"
                 typer.confirm(question, abort=True, err=True)
             uninstall(push, force=force, check=check)
+
+
+def _uninstall_local(scope: Scope, config_file: Path | None, *, force: bool, check: bool, as_json: bool) -> None:
+    from fleet.local.install import uninstall_here
+    from fleet.machine.commands.answers import print_answer
+    from fleet.machine.layout import layout_for
+
+    answer = uninstall_here(layout_for(scope=scope), config_file, force=force, check=check)
+    print_answer(answer, as_json=as_json, check=check)
+    if not as_json and not check:
+        say(f"The {scope} install was removed." if answer.changes else f"There is no {scope} install to remove.")

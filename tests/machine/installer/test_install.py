@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from fleet.formats.codec import to_document, to_json
 from fleet.formats.messages import Request
+from fleet.local.installer import ask_installer
 from fleet.machine.installed import read_installed
 from fleet.machine.installer.drift import find_drift
 from fleet.machine.installer.lock import installer_lock
@@ -20,7 +21,6 @@ from fleet.machine.spool.database import SPOOL_NAME
 from fleet.packaging.runtime.build import build_runtime
 from fleet.packaging.runtime.place import place_runtime
 from fleet.packaging.runtime.targets import this_target
-from fleet.rollout.local import ask_installer
 from tests.machine.installer.helpers import FORCE_PUSH, findings, has_vendor, other_runtime, with_vendor
 from tests.machine.service.rig import status_of
 from tests.support.sandbox import eventually, release_of, with_added_field

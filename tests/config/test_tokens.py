@@ -2,9 +2,9 @@ import keyring
 import pytest
 from msgspec.structs import replace
 
+from fleet.config.tokens import token_source
 from fleet.errors import UsageError
 from fleet.formats.release import Webhook
-from fleet.rollout.kept_tokens import token_source
 from tests.support.sandbox import release_of
 
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from fleet.config.compile import compile_release, logger_address
 from fleet.config.schema import Config
+from fleet.config.tokens import webhook_tokens
 from fleet.formats.install_paths import OsName
 from fleet.formats.uri import with_login
 from fleet.packaging.mdm.scripts import credential_script
-from fleet.rollout.tokens import webhook_tokens
 from fleet.store.accounts import create_machine_account, shared_credential
 from fleet.store.login import open_logger
 

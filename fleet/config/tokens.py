@@ -1,22 +1,35 @@
-"""Where a deploy gets each webhook's token: the environment, the workstation's keyring, or one prompt."""
+"""The webhooks' tokens, which fleet.yaml never holds: from the environment, the workstation's keyring, or a prompt."""
 
 import functools
+import os
 from collections.abc import Callable
 
 from fleet.errors import UsageError
 from fleet.formats.release import Release
-from fleet.rollout.tokens import token_variable, webhook_tokens
 
 KEYRING_SERVICE = "cursor-fleet-webhook"
+
+
+def token_variable(webhook: str) -> str:
+    return f"FLEET_TOKEN_{webhook.upper().replace('-', '_')}"
+
+
+def webhook_tokens(release: Release) -> dict[str, str]:
+    """Webhook name -> FLEET_TOKEN_<NAME>. A machine keeps the token that it has where none is given."""
+    names = [webhook.name for webhook in release.webhooks if webhook.token]
+    return {name: token for name in names if (token := os.environ.get(token_variable(name)))}
 
 
 def token_source(
     ask: Callable[[str], str] | None, *, again: bool = False, optional: bool = False
 ) -> Callable[[Release], dict[str, str]]:
-    """`again` passes over the keyring's tokens. If `optional`, none is asked for, and any may be missing."""
+    """A function that gives a release's tokens. One that it must `ask` for is saved in the keyring.
+
+    `again` ignores the saved tokens. If `optional`, none is asked for, and any may be missing.
+    """
 
     @functools.cache
-    def kept_token(name: str, url: str) -> str:
+    def saved_or_asked(name: str, url: str) -> str:
         import keyring
 
         # With the URL, so that a token never goes to another address than the one it was given for.
@@ -40,6 +53,6 @@ def token_source(
     def tokens_of(release: Release) -> dict[str, str]:
         given = webhook_tokens(release)
         wanted = [webhook for webhook in release.webhooks if webhook.token and webhook.name not in given]
-        return given | {hook.name: token for hook in wanted if (token := kept_token(hook.name, hook.url))}
+        return given | {hook.name: token for hook in wanted if (token := saved_or_asked(hook.name, hook.url))}
 
     return tokens_of

@@ -1,0 +1,1 @@
+"""Installing on this machine and removing from it, without Ansible."""
