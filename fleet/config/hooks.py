@@ -12,6 +12,7 @@ from fleet.agents.cursor.events import EVENTS, events_of
 from fleet.agents.cursor.schema import matcher_fault
 from fleet.config.section import ExistingFile, Section
 from fleet.formats.install_paths import OS_NAMES, OsName
+from fleet.formats.outcome import OUTCOMES
 from fleet.formats.release import HookKind
 from fleet.formats.uri import is_loopback
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     Trigger = str
 else:
     EventName = Literal[tuple(EVENTS)]
-    Trigger = Literal[(*EVENTS, "deny", "ask", "monitor", "tamper", "pause")]
+    Trigger = Literal[(*EVENTS, *(outcome for outcome in OUTCOMES if outcome != "allow"), "tamper", "pause")]
 
 MAX_SCRIPT_BYTES = 1024 * 1024
 

@@ -8,7 +8,10 @@ PlatformName = Literal["linux", "macos", "windows", "sandbox"]
 Scope = Literal["enterprise", "user"]
 
 OS_NAMES: tuple[OsName, ...] = ("linux", "macos", "windows")
+# Under the user's home.
 USER_FOLDER = ".cursor-fleet"
+# Under the user's home, or a project's root.
+LOCAL_HOOKS_FILE = ".cursor/hooks.json"
 
 
 class Places(NamedTuple):
@@ -25,4 +28,10 @@ ENTERPRISE: dict[OsName, Places] = {
     "windows": Places(
         r"C:\ProgramData\Cursor\hooks.json", r"C:\Program Files\CursorFleet", r"C:\ProgramData\CursorFleet"
     ),
+}
+# The enterprise hooks.json by `sys.platform`, which is all that the hook knows of its system.
+ENTERPRISE_HOOKS_FILES = {
+    "linux": ENTERPRISE["linux"].hooks_file,
+    "darwin": ENTERPRISE["macos"].hooks_file,
+    "win32": ENTERPRISE["windows"].hooks_file,
 }

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from fleet.formats.install_paths import ENTERPRISE, USER_FOLDER, OsName, PlatformName, Scope
+from fleet.formats.install_paths import ENTERPRISE, LOCAL_HOOKS_FILE, USER_FOLDER, OsName, PlatformName, Scope
 
 THIS_OS: OsName = "windows" if sys.platform == "win32" else "macos" if sys.platform == "darwin" else "linux"
 
@@ -90,7 +90,7 @@ def layout_for(platform: PlatformName = THIS_OS, scope: Scope = "enterprise", ro
     if scope == "user":
         home = Path(root) if root else Path.home()
         code = home / USER_FOLDER
-        return Layout(platform, scope, home, home / ".cursor" / "hooks.json", code, code / "state")
+        return Layout(platform, scope, home, home / LOCAL_HOOKS_FILE, code, code / "state")
     base = Path(root or ("C:/" if platform == "windows" else "/"))
     places = ENTERPRISE["linux" if platform == "sandbox" else platform]
     hooks_file, code, state = (base / place.removeprefix("C:").replace("\\", "/").lstrip("/") for place in places)

@@ -7,7 +7,7 @@ A connection carries one request and one answer. The request is a line of ASCII,
 
 A hook's body is its stdin; any other body is a JSON object. The answer is one line of ASCII JSON. A service that
 closes the connection without one, as it does for a version it does not know, leaves the hook to decide for itself.
-hook_call.py writes its own request, because it cannot afford to import this.
+hook_call.py writes its own request, because it has no time to import this. The build writes the constants in.
 """
 
 import json

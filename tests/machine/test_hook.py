@@ -15,9 +15,7 @@ import pytest
 
 from fleet.agents.cursor.events import EVENTS
 from fleet.agents.cursor.replies import reply_for
-from fleet.formats.install_paths import ENTERPRISE, USER_FOLDER
 from fleet.machine.hook import hook_call
-from fleet.machine.hook import script as hook
 from fleet.machine.service.worker.server import MAX_BODY
 from fleet.machine.wire import MAX_SOCKET_PATH, socket_address
 from tests.machine.service.rig import (
@@ -237,17 +235,9 @@ def test_records_of_the_fallback_arrive_once_the_service_is_back(machine):
 
 
 @pytest.mark.parametrize("event", [*EVENTS, "beforeTeleport"])
-def test_with_all_our_code_broken_each_event_still_gets_its_reply(tmp_path, event):
+def test_with_all_our_code_broken_each_event_still_gets_its_reply(up, tmp_path, event):
     # This Python is no runtime of ours, so the hook finds none of its modules.
-    command = [sys.executable, "-I", "-S", shutil.copy(hook.__file__, tmp_path), event]
+    command = [sys.executable, "-I", "-S", shutil.copy(up.layout.current / "hook.py", tmp_path), event]
     done = subprocess.run(command, input=shell_payload("ls"), capture_output=True)
     assert (done.returncode, reply_in(done.stdout)) == (0, reply_for(event))
     assert b"could not check" in done.stderr
-
-
-def test_the_hooks_own_copies_of_paths_match_the_layout():
-    systems = {"win32": "windows", "darwin": "macos", "linux": "linux"}
-    for platform, folder in hook_call.ENTERPRISE.items():
-        assert f"{folder}/hooks.json" == ENTERPRISE[systems[platform]].hooks_file.replace("\\", "/")
-    with open(hook_call.__file__) as source:
-        assert f'"/{USER_FOLDER}"' in source.read()

@@ -1,5 +1,7 @@
 """The reply that Cursor reads from a hook. A reply of the wrong shape blocks the agent."""
 
+import json
+
 from fleet.agents.cursor.events import EVENTS
 from fleet.formats.outcome import Permission
 
@@ -17,3 +19,7 @@ def reply_for(
     if not stops:
         return {"permission": "allow"}
     return {"permission": permission, "user_message": user_message, "agent_message": agent_message or user_message}
+
+
+# The reply that lets an action go ahead, as text, for each event that needs more than `{}`.
+ALLOWING_REPLIES = {name: json.dumps(reply_for(name), separators=(",", ":")) for name in EVENTS if EVENTS[name].gate}

@@ -17,6 +17,7 @@ from fleet.config.load import load_config
 from fleet.config.schema import Config
 from fleet.errors import UsageError
 from fleet.formats.action import Action
+from fleet.formats.outcome import outcome_of
 from fleet.machine.layout import THIS_OS
 from fleet.policy.callers import CALLERS, likely_caller
 from fleet.policy.context import RuleContext
@@ -145,7 +146,7 @@ def _show(report: dict[str, Any], action: Action) -> None:
         print_table(("RULE", "ACTION", "MATCHED"), rows, _COLORS)
     else:
         say("No rule matches." if action.can_stop else f"No rule can stop {plain(action.event)}.")
-    if report["hits"] and report["decision"] == "allow":
+    if outcome_of(report["decision"], matched=bool(report["hits"])) == "monitor":
         say("The match is only recorded" + (", since the mode is monitor." if report["mode"] == "monitor" else "."))
     sections = {
         "The developer is told": [report["user_message"]],

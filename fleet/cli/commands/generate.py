@@ -11,10 +11,10 @@ from fleet.cli.options import ConfigOption
 from fleet.config.compile import compile_release, named_groups
 from fleet.config.load import load_config
 from fleet.errors import FleetError, UsageError
-from fleet.formats.install_paths import ENTERPRISE, OS_NAMES, OsName
+from fleet.formats.install_paths import ENTERPRISE, LOCAL_HOOKS_FILE, OS_NAMES, OsName
 from fleet.formats.release import Release
 from fleet.machine.entries import hook_entries
-from fleet.packaging.levels.carried import PROJECT_HOOKS, plugin_files, project_files, team_entries, write_files
+from fleet.packaging.levels.carried import plugin_files, project_files, team_entries, write_files
 from fleet.terminal.output import say
 from fleet.wording import plain
 
@@ -79,7 +79,7 @@ def _write_folder(scope: Level, release: Release, out: Path | None) -> None:
     if scope == "plugin":
         _write(folder, plugin_files(release))
     else:
-        existing = folder / PROJECT_HOOKS
+        existing = folder / LOCAL_HOOKS_FILE
         _write(folder, project_files(release, hooksfile.read_file(existing) if existing.exists() else None))
 
 

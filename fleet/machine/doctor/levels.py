@@ -9,6 +9,7 @@ from typing import Any, Literal, TypedDict
 from fleet.agents.adapter import Entries
 from fleet.agents.cursor.events import EVENTS
 from fleet.agents.cursor.hooksfile import faults, other_entries, our_entries
+from fleet.formats.install_paths import LOCAL_HOOKS_FILE
 from fleet.formats.messages import Check
 from fleet.machine.doctor.check import note
 from fleet.machine.files import content_of
@@ -29,9 +30,9 @@ class Level(TypedDict):
 def _project_file(folder: Path, home: Path) -> Path:
     """Of the repository that `folder` is in."""
     for parent in (folder, *folder.parents):
-        if parent != home and (os.path.exists(parent / ".cursor/hooks.json") or os.path.exists(parent / ".git")):
-            return parent / ".cursor/hooks.json"
-    return folder / ".cursor/hooks.json"
+        if parent != home and (os.path.exists(parent / LOCAL_HOOKS_FILE) or os.path.exists(parent / ".git")):
+            return parent / LOCAL_HOOKS_FILE
+    return folder / LOCAL_HOOKS_FILE
 
 
 def _level(name: Literal["enterprise", "project", "user"], path: Path | None) -> Level:
@@ -42,7 +43,7 @@ def _level(name: Literal["enterprise", "project", "user"], path: Path | None) ->
 
 
 def find_levels(enterprise_file: Path, home: Path, folder: Path) -> list[Level]:
-    project, user = _project_file(folder, home), home / ".cursor/hooks.json"
+    project, user = _project_file(folder, home), home / LOCAL_HOOKS_FILE
     return [
         _level("enterprise", enterprise_file),
         Level(level="team", path="Cursor's dashboard", state="unknown", ours=0, others=0),

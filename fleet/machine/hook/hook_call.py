@@ -1,11 +1,15 @@
 """One call of the hook: read stdin, ask the service, print the reply.
 
-hook.py imports this as a top-level module. While the service answers, it imports only built-in modules. wire.py
-describes the request, and all that is rare is in fallback.py.
+hook.py imports this as a top-level module. While the service answers, it imports only built-in modules: the
+runtime's build replaces each import that is marked `build: inline` with its values. wire.py describes the request,
+and all that is rare is in fallback.py.
 """
 
 import _thread
 import sys
+
+from fleet.formats.install_paths import ENTERPRISE_HOOKS_FILES, USER_FOLDER  # build: inline
+from fleet.machine.wire import SOCKET_NAME, VERSION  # build: inline
 
 if sys.platform == "win32":
     import nt as os
@@ -17,11 +21,13 @@ if TYPE_CHECKING:
     from typing import Any
 
 MAX_STDIN = 128 << 20
-ENTERPRISE = {"win32": "C:/ProgramData/Cursor", "darwin": "/Library/Application Support/Cursor", "linux": "/etc/cursor"}
 
 
 def read_stdin() -> tuple[bytes, str]:
-    """A thread reads, because stdin may never be closed and Windows cannot wait on a pipe."""
+    """The payload, and what was odd about its arrival or "-".
+
+    A thread reads, because stdin may never be closed and Windows cannot wait on a pipe.
+    """
     chunks: list[bytes] = []
     ended = _thread.allocate_lock()
 
@@ -47,7 +53,7 @@ def read_stdin() -> tuple[bytes, str]:
 
 
 def load(name: str) -> "Any":
-    """A module of fleet.machine.hook, which -S hides."""
+    """Import a module of fleet.machine.hook. Python started with -S, so site-packages must be set up first."""
     if "site" not in sys.modules:
         import site
 
@@ -57,7 +63,7 @@ def load(name: str) -> "Any":
     return __import__(f"fleet.machine.hook.{name}", fromlist=["*"])
 
 
-def ask(code: str, request: bytes, timeout_s: float) -> bytes:
+def ask_service(code: str, request: bytes, timeout_s: float) -> bytes:
     if sys.platform == "win32":
         from fleet.machine.pipe_client import exchange
 
@@ -67,7 +73,7 @@ def ask(code: str, request: bytes, timeout_s: float) -> bytes:
     os.chdir(code + "/run")  # The whole path may be too long for a socket's address.
     service = _socket.socket(_socket.AF_UNIX)
     service.settimeout(timeout_s)
-    service.connect("service.sock")
+    service.connect(SOCKET_NAME)
     service.sendall(request)
     reply = b""
     while reply[-1:] != b"\n" and (more := service.recv(65536)):
@@ -77,7 +83,7 @@ def ask(code: str, request: bytes, timeout_s: float) -> bytes:
 
 def has_enterprise_hooks() -> bool:
     try:
-        with open(ENTERPRISE[sys.platform] + "/hooks.json", "rb") as file:
+        with open(ENTERPRISE_HOOKS_FILES[sys.platform], "rb") as file:
             return b"hook.py" in file.read()
     except OSError:
         return False
@@ -93,18 +99,18 @@ def answer(script: str, event: str) -> bytes:
         sys.path.append(sys.prefix + "/Lib/site-packages")
         if not stdin.lstrip(b"\xef\xbb\xbf").isascii():
             stdin = load("fallback").recovered(stdin)
-    is_below = sys.argv[2:] or (code.endswith("/.cursor-fleet") and not is_self_test and has_enterprise_hooks())
+    is_below = sys.argv[2:] or (code.endswith(f"/{USER_FOLDER}") and not is_self_test and has_enterprise_hooks())
     reply: bytes = load("levels").answer_below(code, arguments, stdin, sys.argv[2:]) if is_below else b""
     try:
-        header = f"fleet1 {len(stdin)} hook {' '.join(arguments)}\n".encode()
-        reply = reply or ask(code, header + stdin, 20 if is_self_test else 1)
+        header = f"{VERSION} {len(stdin)} hook {' '.join(arguments)}\n".encode()
+        reply = reply or ask_service(code, header + stdin, 20 if is_self_test else 1)
     except Exception:
         pass
     return reply if reply[-2:] == b"}\n" else load("fallback").answer_alone(code, arguments, stdin)
 
 
 def run(script: str, event: str) -> None:
-    """`script` is the path of hook.py. This ends the process, unless it raises."""
+    """Print the reply and end the process, unless this raises. `script` is the path of hook.py."""
     is_plain_word = event.isascii() and event.isalnum() and len(event) < 64
     reply = answer(script, event if is_plain_word else "-")
     try:

@@ -1,7 +1,4 @@
-"""What Cursor starts: `python -I -S hook.py <event>`. It always prints one line of JSON and exits 0.
-
-Python compiles this file at each start, at a cost for every word, so the work is in the precompiled hook_call.py.
-"""
+"""hook.py: prints a reply and exits 0. Each start compiles it, so the work is in hook_call.py."""
 
 import sys
 
@@ -14,8 +11,8 @@ if __name__ == "__main__":
         del sys.path[0]
         call.run(__file__, event)
     except BaseException as error:
-        gates = "preToolUse beforeShellExecution beforeMCPExecution beforeReadFile beforeTabFileRead subagentStart"
-        other = '{"continue":true}' if event == "beforeSubmitPrompt" else "{}"
-        print('{"permission":"allow"}' if event in gates.split() else other)  # noqa: T201
+        from fleet.agents.cursor.replies import ALLOWING_REPLIES  # build: inline
+
+        print(ALLOWING_REPLIES.get(event, "{}"))  # noqa: T201
         if sys.stderr:
             sys.stderr.write(f"fleet could not check this action: {error!r}\n")

@@ -15,16 +15,15 @@ from fleet.agents.cursor import hooksfile
 from fleet.agents.cursor.commands import posix_command, powershell_quote
 from fleet.agents.cursor.entries import event_entries
 from fleet.agents.cursor.events import EVENTS
-from fleet.agents.cursor.replies import reply_for
+from fleet.agents.cursor.replies import ALLOWING_REPLIES
 from fleet.errors import UsageError
-from fleet.formats.install_paths import ENTERPRISE, USER_FOLDER, OsName
+from fleet.formats.install_paths import ENTERPRISE, LOCAL_HOOKS_FILE, USER_FOLDER, OsName
 from fleet.formats.release import Release
 from fleet.machine.files import write_atomically
 from fleet.machine.hook.carried_rules import inline_rules, rules_document
 
 LAUNCHER = "cursor-fleet-hook.cmd"
 RULES = "rules.json"
-PROJECT_HOOKS = ".cursor/hooks.json"
 PROJECT_LAUNCHER = f".cursor/fleet/{LAUNCHER}"
 PROJECT_RULES = f".cursor/fleet/{RULES}"
 # Windows takes 32,767 characters on a command line, and Cursor's wrapper needs some.
@@ -37,7 +36,7 @@ def project_files(release: Release, existing_hooks: bytes | None) -> dict[str, b
     return {
         PROJECT_RULES: _json(rules_document(release.policy)),
         PROJECT_LAUNCHER: _launcher(),
-        PROJECT_HOOKS: hooksfile.merge(existing_hooks, entries),
+        LOCAL_HOOKS_FILE: hooksfile.merge(existing_hooks, entries),
     }
 
 
@@ -85,7 +84,7 @@ def _guards(entries: Entries) -> Entries:
 
 
 def _allow(event: str) -> str:
-    return json.dumps(reply_for(event), separators=(",", ":"))
+    return ALLOWING_REPLIES.get(event, "{}")
 
 
 def _sh_search(arguments: str) -> str:
@@ -112,8 +111,7 @@ def _powershell_inline(event: str, rules: str) -> str:
 
 def _launcher() -> bytes:
     """One file for sh and cmd, because a hooks.json has one command for all systems."""
-    gates = [event for event in EVENTS if EVENTS[event].gate]
-    cases = " ".join(f"{event}) echo '{_allow(event)}';;" for event in gates)
+    cases = " ".join(f"{event}) echo '{reply}';;" for event, reply in ALLOWING_REPLIES.items())
     sh_lines = [
         "# Written by cursor-fleet. It runs fleet's hook where fleet is installed, and allows the action elsewhere.",
         "# sh runs the lines that start with a colon, and cmd the rest. The closing # hides a CR from sh.",
@@ -124,7 +122,8 @@ def _launcher() -> bytes:
     for code in (ENTERPRISE["windows"].code, f"%USERPROFILE%\\{USER_FOLDER}"):
         python, hook = f'"{code}\\current\\python.exe"', f'"{code}\\current\\hook.py"'
         cmd_lines += [f"if exist {hook} (", f'  {python} -I -S {hook} %1 %2 "%~dp0{RULES}"', "  exit /b 0", ")"]
-    cmd_lines += ["set reply={}", *(f'if "%1"=="{event}" set reply={_allow(event)}' for event in gates), "echo %reply%"]
+    replies = (f'if "%1"=="{event}" set reply={reply}' for event, reply in ALLOWING_REPLIES.items())
+    cmd_lines += ["set reply={}", *replies, "echo %reply%"]
     return "".join([*(f":; {line} #\n" for line in sh_lines), *(f"{line}\n" for line in cmd_lines)]).encode()
 
 

@@ -5,15 +5,16 @@ from pathlib import Path
 
 from fleet.agents.cursor import hooksfile
 from fleet.errors import FleetError, UsageError
+from fleet.formats.install_paths import LOCAL_HOOKS_FILE
 from fleet.formats.release import Release
 from fleet.machine.files import content_of, write_atomically
-from fleet.packaging.levels.carried import PROJECT_HOOKS, PROJECT_LAUNCHER, PROJECT_RULES, project_files, write_files
+from fleet.packaging.levels.carried import PROJECT_LAUNCHER, PROJECT_RULES, project_files, write_files
 from fleet.packaging.levels.git import git
 
 # In a repository's git folder. The shell hooks test for it, and so start no process there again.
 LEAVE_ALONE = "cursor-fleet-skip"
 _EXCLUDE_HEADING = "# cursor-fleet"
-_OUR_PATHS = (PROJECT_HOOKS, PROJECT_LAUNCHER, PROJECT_RULES)
+_OUR_PATHS = (LOCAL_HOOKS_FILE, PROJECT_LAUNCHER, PROJECT_RULES)
 
 
 def project_root(folder: Path) -> Path:
@@ -27,7 +28,7 @@ def project_root(folder: Path) -> Path:
 def install_project(root: Path, release: Release, *, check: bool = False) -> list[str]:
     """Write files that are fit to commit. Returns those that changed."""
     _refuse_links(root)
-    files = project_files(release, content_of(root / PROJECT_HOOKS))
+    files = project_files(release, content_of(root / LOCAL_HOOKS_FILE))
     changed = _differing(root, files)
     if not check:
         write_files(root, changed)
@@ -43,10 +44,10 @@ def install_unseen(root: Path, release: Release) -> list[str]:
     try:
         _refuse_links(root)
         # A case-blind disk would take .Cursor for .cursor.
-        tracked = git(root, "ls-files", "--", ":(icase).cursor/hooks.json", ":(icase).cursor/fleet")
+        tracked = git(root, "ls-files", "--", f":(icase){LOCAL_HOOKS_FILE}", ":(icase).cursor/fleet")
         if tracked is None or tracked or (root / ".cursor" / ".git").exists():
-            raise FleetError(f"{root} tracks its own {PROJECT_HOOKS}, or is no repository of yours.")
-        files = project_files(release, content_of(root / PROJECT_HOOKS))
+            raise FleetError(f"{root} tracks its own {LOCAL_HOOKS_FILE}, or is no repository of yours.")
+        files = project_files(release, content_of(root / LOCAL_HOOKS_FILE))
         del files[PROJECT_RULES]
         # A hooks.json that the developer made stays as visible to git as it was.
         new = [name for name in files if not (root / name).exists() or f"/{name}" in _excluded(root)]
@@ -64,13 +65,13 @@ def install_unseen(root: Path, release: Release) -> list[str]:
 
 def uninstall_project(root: Path, *, check: bool = False) -> list[str]:
     _refuse_links(root)
-    existing = content_of(root / PROJECT_HOOKS) or b""
+    existing = content_of(root / LOCAL_HOOKS_FILE) or b""
     files = [name for name in (PROJECT_LAUNCHER, PROJECT_RULES) if (root / name).exists()]
-    changed = [PROJECT_HOOKS, *files] if hooksfile.our_entries(existing) else files
+    changed = [LOCAL_HOOKS_FILE, *files] if hooksfile.our_entries(existing) else files
     if check:
         return changed
     for name in changed:
-        if name == PROJECT_HOOKS and (remaining := hooksfile.merge(existing, {})) != hooksfile.merge(None, {}):
+        if name == LOCAL_HOOKS_FILE and (remaining := hooksfile.merge(existing, {})) != hooksfile.merge(None, {}):
             write_files(root, {name: remaining})
         else:
             (root / name).unlink()

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from fleet.packaging.runtime.inline import inline_constants
 from fleet.resources import PACKAGE, TEMPLATES
 
 # A runtime holds these packages whole, and the few modules at the top of `fleet`.
@@ -15,7 +16,8 @@ def machine_sources() -> dict[str, bytes]:
     code += PACKAGE.glob("[a-z]*.py")
     paths = {path.relative_to(PACKAGE): path for path in code}
     paths |= {path.relative_to(TEMPLATES.parent): path for path in _files(TEMPLATES / "service")}
-    return dict(sorted((name.as_posix(), _read(path)) for name, path in paths.items()))
+    sources = dict(sorted((name.as_posix(), _read(path)) for name, path in paths.items()))
+    return sources | {name: inline_constants(sources[name]) for name in sources if name.startswith("machine/hook/")}
 
 
 def _files(folder: Path) -> list[Path]:

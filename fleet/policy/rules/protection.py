@@ -1,8 +1,10 @@
-"""protect-fleet."""
+"""The rule protect-fleet: the agent may not change our files, our service or the enterprise hooks.json."""
 
+import posixpath
 import re
 from functools import lru_cache
 
+from fleet.formats.install_paths import ENTERPRISE, USER_FOLDER, Places
 from fleet.formats.policy import Rule
 from fleet.policy.context import RuleContext
 from fleet.policy.findings import Call
@@ -10,21 +12,16 @@ from fleet.policy.globs import Globs
 from fleet.policy.rules.deletion import DELETING_WORDS
 from fleet.policy.rules.guard import Guard
 
-HOOKS_FOLDERS = ("/etc/cursor", "/Library/Application Support/Cursor", "C:/ProgramData/Cursor")
+_PLACES = [Places(*(path.replace("\\", "/") for path in places)) for places in ENTERPRISE.values()]
 OUR_PATHS = (
-    *(f"{folder}/hooks.json" for folder in HOOKS_FOLDERS),
-    "/opt/cursor-fleet",
-    "/var/lib/cursor-fleet",
-    "/Library/CursorFleet",
-    "C:/Program Files/CursorFleet",
-    "C:/ProgramData/CursorFleet",
+    *(path for places in _PLACES for path in places),
     "/etc/systemd/system/cursor-fleet*",
     "/Library/LaunchDaemons/com.cursor-fleet*",
 )
 # These count when they are named, but not as part of a folder above them: most machines do not have them.
 _OTHER_PATHS = (
-    *HOOKS_FOLDERS,
-    "~/.cursor-fleet/**",
+    *(posixpath.dirname(places.hooks_file) for places in _PLACES),
+    f"~/{USER_FOLDER}/**",
     *(f"{folder}/systemd/**/cursor-fleet*/**" for folder in ("/etc", "/run", "/lib", "/usr/lib", "~/.config")),
     "~/Library/LaunchAgents/com.cursor-fleet*",
 )

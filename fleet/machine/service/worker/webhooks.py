@@ -79,9 +79,7 @@ class Sender:
 
 
 def triggers_of(record: Pending) -> set[str]:
-    draft = record.draft
-    outcome = draft.decision or "allow"
-    return {draft.event, "monitor" if outcome == "allow" and draft.rule else outcome}
+    return {record.draft.event, record.draft.outcome}
 
 
 def body_of(record: Pending, machine: str, form: str) -> bytes:
