@@ -1,22 +1,16 @@
-"""Plays a story as Cursor would: one payload for each event that fleet registers."""
+"""Plays a story through a machine's hooks."""
 
 import json
 import random
-import uuid
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any
+from collections.abc import Iterator
 
+from fleet.agents.adapter import Reply
 from fleet.agents.cursor.hooksfile import our_entries
-from fleet.demo.stories import Action, Story
+from fleet.agents.cursor.simulation import Send, SimulatedSession
+from fleet.demo.stories import Story, StoryStep
 from fleet.errors import FleetError
 from fleet.machine.layout import Layout
 from fleet.machine.platforms.interface import run_hook
-
-Reply = dict[str, Any]
-# Takes an event and its payload.
-Send = Callable[[str, bytes], Reply]
-MODELS = ("default", "fast", "reasoning")
 
 
 def role_of(machine: str) -> str:
@@ -36,51 +30,13 @@ def through_hooks(layout: Layout) -> Send:
     return send
 
 
-def play(story: Story, role: str, send: Send, chance: random.Random, *, ends: bool) -> Iterator[tuple[Action, Reply]]:
-    """Each action, with the reply that let it happen or stopped it."""
-    workspace = f"/home/{role}/{story.project}"
-    common = {"conversation_id": str(uuid.uuid4()), "generation_id": str(uuid.uuid4()), "workspace_roots": [workspace]}
-    common |= {"user_email": f"{role}@example.com", "cursor_version": "3.28.0", "model": chance.choice(MODELS)}
-
-    def fire(event: str, **fields: object) -> Reply:
-        return send(event, json.dumps({**common, "hook_event_name": event, **fields}).encode())
-
-    fire("sessionStart", is_background_agent=False, composer_mode="agent")
-    for action in story.actions:
-        yield action, _act(fire, action, workspace, chance)
+def play(
+    story: Story, role: str, send: Send, chance: random.Random, *, ends: bool
+) -> Iterator[tuple[StoryStep, Reply]]:
+    """Each step, with the reply that let it happen or stopped it."""
+    session = SimulatedSession(send, f"/home/{role}/{story.project}", f"{role}@example.com", chance)
+    session.start()
+    for step in story.steps:
+        yield step, session.act(step.kind, step.subject, step.exit_code)
     if ends:
-        fire("afterAgentResponse", text="Done. Here is what I changed.")
-        tokens = {"input_tokens": chance.randrange(20_000, 400_000), "output_tokens": chance.randrange(500, 9000)}
-        fire("stop", status="completed", loop_count=0, **tokens)
-        fire("sessionEnd", reason="completed")
-
-
-def is_stopped(reply: Reply) -> bool:
-    return reply.get("permission") == "deny" or reply.get("continue") is False
-
-
-def _act(fire: Callable[..., Reply], action: Action, workspace: str, chance: random.Random) -> Reply:
-    subject, path, took = action.subject, f"{workspace}/{action.subject}", chance.randrange(200, 9000)
-    result = partial(fire, "postToolUse", tool_use_id=str(uuid.uuid4()), duration=took)
-    if action.kind == "prompt":
-        return fire("beforeSubmitPrompt", prompt=subject)
-    if action.kind == "read":
-        return fire("beforeReadFile", file_path=path, content="." * took)
-    if action.kind == "edit":
-        reply = fire("preToolUse", tool_name="Write", tool_input={"file_path": path, "content": "." * took})
-        after = partial(fire, "afterFileEdit", file_path=path, edits=[{"old_string": "", "new_string": "." * took}])
-    elif action.kind == "shell":
-        reply = fire("beforeShellExecution", command=subject, cwd=workspace)
-        output = json.dumps({"output": "." * took, "exitCode": action.exit_code})
-        after = partial(result, tool_name="Shell", tool_input={"command": subject}, tool_output=output)
-    elif action.kind == "mcp":
-        server, tool = subject.split()
-        reply = fire("beforeMCPExecution", mcp_server_name=server, tool_name=tool, tool_input="{}")
-        after = partial(result, tool_name=f"MCP:{tool}", tool_input={}, tool_output="{}")
-    else:
-        subagent = {"subagent_id": str(uuid.uuid4()), "subagent_type": "explore"}
-        reply = fire("subagentStart", task=subject, **subagent)
-        after = partial(fire, "subagentStop", status="completed", duration_ms=took, **subagent)
-    if not is_stopped(reply):
-        after()
-    return reply
+        session.end()

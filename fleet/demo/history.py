@@ -9,7 +9,8 @@ import secrets
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from fleet.demo.agent import Reply, play, role_of
+from fleet.agents.adapter import Reply
+from fleet.demo.agent import play, role_of
 from fleet.demo.stories import STORIES
 from fleet.formats.identity import load_signer, new_epoch
 from fleet.formats.record import seal

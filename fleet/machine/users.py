@@ -15,7 +15,7 @@ else:
     import pwd
 
     def this_user() -> tuple[str, str]:
-        """Our user's name and home. Not from the environment, which a repository's `sessionStart` hook can set."""
+        """Our user's name and home. Not from the environment, which a repository's own hook can set."""
         return user_of(os.geteuid())
 
     def user_of(uid: int) -> tuple[str, str]:

@@ -60,10 +60,12 @@ def run(
     except KeyboardInterrupt:
         say("\nInterrupted. Nothing of the demo is left running.", err=True)
         raise typer.Exit(INTERRUPTED) from None
-    _farewell(folder, keep=keep, login_is_set="FLEET_LOGGER_URI" in ignored)
+    _print_next_steps(folder, keep=keep, login_is_set="FLEET_LOGGER_URI" in ignored)
 
 
 def _show(folder: Path, fleet: Callable[..., None], *, is_new: bool, keep: bool) -> None:
+    from fleet.agents.registry import DEFAULT_AGENT
+
     _heading(1, "A logger", "A real MongoDB on loopback, with authentication. Machines may only insert.")
     _start_logger(folder)
     _heading(2, "The rollout", "Ansible installs the hooks on three sandbox machines, the canary first.")
@@ -71,7 +73,7 @@ def _show(folder: Path, fleet: Callable[..., None], *, is_new: bool, keep: bool)
     _heading(3, "An agent at work", "Each action goes through the machine's hooks.json. No command is really run.")
     _play_sessions(folder)
     _heading(4, "The trail", "Signed on the machine, with secrets redacted before they reach a disk.")
-    fleet("events", "--machine", "backend-laptop", "--event", "beforeShellExecution", "--limit", "4")
+    fleet("events", "--machine", "backend-laptop", "--event", DEFAULT_AGENT.counted_events["command"], "--limit", "4")
     _heading(5, "Proof of health", "From each machine's signed check-ins.")
     fleet("verify")
     at_a_terminal = sys.stdin.isatty() and sys.stdout.isatty()
@@ -134,7 +136,8 @@ def _fleet(folder: Path, watched: int, *arguments: str) -> None:
 
 
 def _play_sessions(folder: Path) -> None:
-    from fleet.demo.agent import is_stopped, play, role_of, through_hooks
+    from fleet.agents.cursor.simulation import is_stopped
+    from fleet.demo.agent import play, role_of, through_hooks
     from fleet.demo.project import MACHINES, machine_layout
     from fleet.demo.stories import SHOWN, STORIES
     from fleet.machine.client import ask_service
@@ -144,9 +147,9 @@ def _play_sessions(folder: Path) -> None:
         # The other machines' sessions stay open, for the dashboard's live board.
         story = SHOWN if is_shown else STORIES[role][0]
         played = list(play(story, role, through_hooks(layout), random.Random(name), ends=is_shown))
-        for action, reply in played if is_shown else ():
-            verdict, color = ("BLOCKED", "red") if is_stopped(reply) else ("allowed", "green")
-            typer.echo(f"{typer.style(verdict, color, bold=is_stopped(reply))}  {action.kind:6}  {action.subject}")
+        for step, reply in played if is_shown else ():
+            word, color = ("BLOCKED", "red") if is_stopped(reply) else ("allowed", "green")
+            typer.echo(f"{typer.style(word, color, bold=is_stopped(reply))}  {step.kind:6}  {step.subject}")
             if is_stopped(reply):
                 say(f"{'':17}{plain(reply.get('user_message', ''))}", "red")
         ask_service(layout, "flush", 60)
@@ -173,7 +176,7 @@ def _serve_dashboard(folder: Path) -> None:
         show_until_stopped(url, open_browser=True)
 
 
-def _farewell(folder: Path, *, keep: bool, login_is_set: bool) -> None:
+def _print_next_steps(folder: Path, *, keep: bool, login_is_set: bool) -> None:
     if not keep:
         say("\nThe demo has cleaned up after itself.", "green", bold=True)
         say("  fleet demo --keep    run it again, and leave it there to explore")

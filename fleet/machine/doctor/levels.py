@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, TypedDict
 
 from fleet.agents.adapter import Entries
-from fleet.agents.cursor.events import EVENTS
+from fleet.agents.cursor.diagnosis import interference
 from fleet.agents.cursor.hooksfile import faults, other_entries, our_entries
 from fleet.formats.install_paths import LOCAL_HOOKS_FILE
 from fleet.formats.messages import Check
@@ -28,7 +28,7 @@ class Level(TypedDict):
 
 
 def _project_file(folder: Path, home: Path) -> Path:
-    """Of the repository that `folder` is in."""
+    """The hooks.json of the repository that `folder` is in."""
     for parent in (folder, *folder.parents):
         if parent != home and (os.path.exists(parent / LOCAL_HOOKS_FILE) or os.path.exists(parent / ".git")):
             return parent / LOCAL_HOOKS_FILE
@@ -53,7 +53,7 @@ def find_levels(enterprise_file: Path, home: Path, folder: Path) -> list[Level]:
 
 
 def _missing_file(command: str) -> str | None:
-    """The program or its script, where either is an absolute path."""
+    """The command's program or script, if it is an absolute path that does not exist."""
     try:
         words = shlex.split(command, posix=os.name != "nt")
     except ValueError:
@@ -67,15 +67,14 @@ def _clash(event: str, entry: dict[str, Any], enterprise: Entries) -> str | None
         return "is in the enterprise file too, so it runs twice"
     if isinstance(command, str) and (missing := _missing_file(command)):
         return f"names {missing}, which is missing, and so may block the agent"
-    if event == "preToolUse":
-        return "can block a tool, or rewrite its input after our rules have seen it"
-    if event in EVENTS and EVENTS[event].enforces:
-        return "blocks the agent whenever it fails" if entry.get("failClosed") else "can block what our rules allow"
-    return None
+    return interference(event, entry)
 
 
 def clash_checks(levels: list[Level]) -> Iterator[Check]:
-    """Notes, not findings: a lower level cannot lift a deny, and people may have hooks of their own."""
+    """A note for each of the user's and the project's hooks that may get in the way.
+
+    None is a failure: a lower level cannot lift a deny, and people may have hooks of their own.
+    """
     enterprise = other_entries(content_of(Path(levels[0]["path"])) or b"")
     for level in levels[2:]:
         content = content_of(Path(level["path"])) or b""
