@@ -1,6 +1,6 @@
 """A made-up week of earlier sessions, so that the dashboard and the reports have something to show.
 
-The machines' own rules judge each payload and their own keys sign it, as if under an earlier install.
+The machines' own rules check each payload and their own keys sign it, as if under an earlier install.
 """
 
 import itertools
@@ -14,7 +14,7 @@ from fleet.demo.agent import play, role_of
 from fleet.demo.stories import STORIES
 from fleet.formats.identity import load_signer, new_epoch
 from fleet.formats.record import seal
-from fleet.machine.hook.judge import Call, caller_of, judge, load_rulebook
+from fleet.machine.hook.handler import HookCall, caller_of, handle_call, load_active_release
 from fleet.machine.layout import Layout
 from fleet.machine.platforms.interface import secret_store_of
 from fleet.machine.platforms.secrets.names import SIGNING_KEY
@@ -27,22 +27,24 @@ DAYS = 7
 def add_history(db: Database, layout: Layout) -> int:
     """Returns how many records it added."""
     name = layout.root.name
-    role, chance, rulebook = role_of(name), random.Random(name), load_rulebook(layout)
+    role, chance, active = role_of(name), random.Random(name), load_active_release(layout)
     caller = caller_of(layout, role, f"/home/{role}")
     signer = load_signer(secret_store_of(layout).load([SIGNING_KEY])[SIGNING_KEY], new_epoch())
-    envelope = {"host": name, "user": role, "release": rulebook.release_id, "scope": layout.scope}
+    envelope = {"host": name, "user": role, "release": active.release_id, "scope": layout.scope}
     sealed: list[bytes] = []
     clock_ms = 0
 
     def send(event: str, payload: bytes) -> Reply:
         nonlocal clock_ms
         clock_ms += chance.randrange(500, 20_000)
-        verdict = judge(rulebook, caller, Call(secrets.token_hex(16), event, "", payload), via="service", enforce=True)
-        record = verdict.record
+        result = handle_call(
+            active, caller, HookCall(secrets.token_hex(16), event, "", payload), via="service", enforce=True
+        )
+        record = result.record
         sealed.append(
             seal(signer, record.draft, record_id=record.id, seq=len(sealed) + 1, time_ms=clock_ms, **envelope)
         )
-        return verdict.reply
+        return result.reply
 
     for start, story in zip(_starts(chance), itertools.cycle(STORIES[role])):
         clock_ms = int(start.timestamp() * 1000)

@@ -23,7 +23,7 @@ from fleet.resources import TEMPLATES
 MARKER = ".fleet-demo"
 MACHINES = ("backend-laptop", "data-laptop", "frontend-laptop")
 MONGOD_STOP_S = 30
-# Waits for a word. If the pipe closes without one, the demo was killed, and this cleans up in its place.
+# The watcher waits for a message. If the pipe closes without one, the demo was killed, and this cleans up in its place.
 _WATCHER = 'read -r word || exec "$@"'
 
 
@@ -36,7 +36,7 @@ def is_demo(folder: Path) -> bool:
 
 
 def temporary_folder() -> Path:
-    """A name for one. The machines run programs from it, which a hardened /tmp does not allow."""
+    """A path for a temporary demo, where programs may run. A hardened /tmp does not allow that."""
     parent = Path(tempfile.gettempdir())
     if os.statvfs(parent).f_flag & getattr(os, "ST_NOEXEC", 0):
         parent = cache_folder()
@@ -91,14 +91,14 @@ def write_project(folder: Path, port: int) -> None:
 
 
 def mongod_pid(folder: Path) -> int | None:
-    """A pid file outlives a restart of the machine, and its number is given out again."""
+    """The running logger's pid. It is checked, since a pid file outlives a reboot and its number is used again."""
     text = (content_of(folder / "logger" / "mongod.pid") or b"").strip()
     is_ours = text.isdigit() and os.fsencode(folder / "logger" / "db") in daemon.command_line(int(text))
     return int(text) if is_ours else None
 
 
 def stop_demo(folder: Path, *, gently: bool = True) -> None:
-    """The machines go first, so that they can still ship."""
+    """Stop every process of the demo. The machines go first, so that they can still ship."""
     for root in folder.glob("machines/*"):
         layout = machine_layout(folder, root.name)
         # An interrupted deploy may have left an installer that is about to start the service.

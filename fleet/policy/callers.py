@@ -12,7 +12,7 @@ CALLERS = {
 
 
 def likely_caller(workspace: str, user: str = "", os: str = "") -> Caller:
-    """Neither a payload nor a record names the home, but the workspace is mostly in it."""
+    """Guess the caller from a workspace's path, which is mostly in their home. No payload or record names the home."""
     if os not in CALLERS:
         os = "windows" if workspace[1:2] == ":" else "macos" if workspace.startswith("/Users/") else "linux"
     home = re.match(r"(?:[A-Za-z]:)?[/\\](?:home|Users)[/\\]([^/\\]+)|/(root)\b", workspace)

@@ -14,7 +14,7 @@ from fleet.policy.rules.clues import clues_in
 from fleet.policy.rules.custom import KnownTools, custom_guard
 from fleet.policy.rules.guard import Guard
 from fleet.policy.rules.regexes import Regexes
-from fleet.policy.shell.session import Dialect
+from fleet.policy.shell.state import Dialect
 
 MAX_MATCHED = 500
 

@@ -7,7 +7,7 @@ from fleet.formats.policy import RuleAction
 
 
 class Caller(NamedTuple):
-    """What a payload does not say. The service learns it from the kernel and from its own install."""
+    """Who the agent runs as, and where. A payload does not say, so the service learns it from the kernel."""
 
     user: str
     home: str
@@ -20,7 +20,7 @@ class Hit(NamedTuple):
     rule: str
     # The rule's own action, whatever the mode.
     action: RuleAction
-    # The part of the event that matched. Not redacted.
+    # The part of the action that matched. Not redacted.
     matched: str
 
 

@@ -180,7 +180,7 @@ def test_no_repr_shows_a_secret():
 
 
 @pytest.mark.parametrize(
-    "module", ["hook.hook_call", "hook.levels", "hook.fallback", "service.main", "service.supervisor.unix"]
+    "module", ["hook.hook_call", "hook.lower_level", "hook.fallback", "service.main", "service.supervisor.unix"]
 )
 def test_the_hook_and_the_idle_supervisor_do_not_load_msgspec(module):
     code = f"import sys, fleet.machine.{module}; print('msgspec' in sys.modules)"

@@ -13,7 +13,7 @@ from fleet.agents.cursor.commands import powershell_quote
 from fleet.policy.callers import CALLERS
 from fleet.policy.paths import place_of
 from fleet.policy.shell.reading import analyse
-from fleet.policy.shell.session import MAX_COMMANDS, MAX_DEPTH, MAX_WORDS
+from fleet.policy.shell.state import MAX_COMMANDS, MAX_DEPTH, MAX_WORDS
 from tests.policy.guarding import commands, decision, policy_with, rules_hit
 
 DENIED = {

@@ -1,7 +1,7 @@
-"""Windows PowerShell 5.1 reads Cursor's UTF-8 payload in the ANSI code page before it hands it to us.
+"""Restoring a payload that Windows PowerShell 5.1 has garbled.
 
-Text in other scripts arrives garbled. Under the double-byte pages a character can also swallow the backslash or
-quote after it, which breaks the JSON.
+It reads Cursor's UTF-8 payload in the ANSI code page before it hands it to us, so text in other scripts arrives
+garbled. Under the double-byte pages a character can also swallow the backslash or quote after it, and break the JSON.
 """
 
 import codecs
@@ -72,7 +72,10 @@ def _read_back(text: str, page: str) -> str:
 
 
 def _likelihood(sample: str, page: str) -> int:
-    """Clean text is almost never UTF-8 a second time; garbled text is, but for the bytes that were lost."""
+    """A score for whether this code page garbled the sample. Above 0, it probably did.
+
+    Encoded in that page, garbled text is valid UTF-8 but for the bytes that were lost. Clean text almost never is.
+    """
     restored = _read_back(sample, page)
     lost = restored.count("\ufffd")
     wide = len(_WIDE.findall(restored))

@@ -1,4 +1,4 @@
-"""hooks.json: judging one as Cursor will, and merging our entries into one that other vendors write too."""
+"""hooks.json: validating one as Cursor will, and merging our entries into one that other vendors write too."""
 
 import json
 import re
@@ -22,7 +22,7 @@ _COMMENT_OPENER = re.compile(r"/(?=[/*])")
 
 
 def read_file(path: Path) -> bytes:
-    """Enough of a file that a person named to judge it."""
+    """A file that the user named, read to just past the size limit."""
     try:
         with path.open("rb") as file:
             return file.read(MAX_BYTES + 1)

@@ -49,7 +49,7 @@ def native_path(path: str) -> str:
 
 
 def parse_payload(event: str, stdin: bytes, *, cut: bool = False) -> Payload:
-    """Never raises. `event` is the one we were registered for; `cut` says that stdin was cut at the size limit."""
+    """Decode a hook's stdin, and save what can be saved of a damaged one. See `Adapter.read_action`."""
     oddities = ["too-large"] if cut else []
     text = stdin.decode(errors="replace")
     if text.endswith("\r\n"):

@@ -25,7 +25,7 @@ from fleet.policy.decide import decide, load_policy
 from fleet.policy.decision import Caller
 from fleet.policy.paths import UNKNOWN
 from fleet.policy.shell.reading import analyse
-from fleet.policy.shell.session import DOWNLOAD, Dialect
+from fleet.policy.shell.state import DOWNLOAD, Dialect
 from fleet.terminal.output import JsonOption, print_json, print_table, say
 from fleet.wording import counted, plain
 

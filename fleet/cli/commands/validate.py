@@ -12,7 +12,7 @@ from fleet.terminal.output import JsonOption, print_json, say
 from fleet.wording import plain
 
 
-class Judgement(TypedDict):
+class FileReport(TypedDict):
     file: str
     valid: bool
     summary: str
@@ -35,25 +35,25 @@ def run(
 
         print_json(json_schema())
         return
-    judgements, status = [], 0
+    reports, status = [], 0
     named: list[Path | None] = [*files] if files else [config]
     for file in named:
         try:
             is_config = not files or file is None or file.suffix.lower() in (".yaml", ".yml")
-            judgements.append(_judge_hooks(file) if file and not is_config else _judge_config(file))
+            reports.append(_validate_hooks(file) if file and not is_config else _validate_config(file))
         except UsageError as error:
             if not as_json and len(files or ()) < 2:
                 raise
-            judgements.append(_judgement(file, "has a mistake", str(error).splitlines()))
+            reports.append(_report(file, "has a mistake", str(error).splitlines()))
             status = error.exit_code
     if as_json:
-        print_json(judgements)
+        print_json(reports)
     else:
-        _print(judgements)
-    raise typer.Exit(status or int(not all(judgement["valid"] for judgement in judgements)))
+        _print(reports)
+    raise typer.Exit(status or int(not all(report["valid"] for report in reports)))
 
 
-def _judge_config(file: Path | None) -> Judgement:
+def _validate_config(file: Path | None) -> FileReport:
     from fleet.config.compile import compile_release
     from fleet.config.load import load_config
     from fleet.config.rules import failed_examples
@@ -61,24 +61,24 @@ def _judge_config(file: Path | None) -> Judgement:
     config = load_config(file)
     rules = [*config.rules, *(rule for group in config.groups.values() for rule in group.rules)]
     if failed := [failure for rule in rules for failure in failed_examples(rule)]:
-        return _judgement(file, "has examples that fail", failed)
+        return _report(file, "has examples that fail", failed)
     release = compile_release(config)
     counts = f"{len(config.rules)} rules, {len(release.events)} events, {len(release.hooks)} hooks of your own"
-    return _judgement(file, f"is valid: release {release.id}, {counts}", [])
+    return _report(file, f"is valid: release {release.id}, {counts}", [])
 
 
-def _judge_hooks(file: Path) -> Judgement:
+def _validate_hooks(file: Path) -> FileReport:
     content = hooksfile.read_file(file)
     if faults := hooksfile.faults(content):
-        return _judgement(file, "would be discarded by Cursor, with all its hooks", faults)
+        return _report(file, "would be discarded by Cursor, with all its hooks", faults)
     ours, others = (
         sum(map(len, select(content).values())) for select in (hooksfile.our_entries, hooksfile.other_entries)
     )
-    judgement = _judgement(file, f"loads: {ours + others} hooks, {ours} of them ours", [])
-    return {**judgement, "cautions": hooksfile.cautions(content)}
+    report = _report(file, f"loads: {ours + others} hooks, {ours} of them ours", [])
+    return {**report, "cautions": hooksfile.cautions(content)}
 
 
-def _judgement(file: Path | None, summary: str, faults: list[str]) -> Judgement:
+def _report(file: Path | None, summary: str, faults: list[str]) -> FileReport:
     return {
         "file": str(file or "fleet.yaml"),
         "valid": not faults,
@@ -88,10 +88,10 @@ def _judgement(file: Path | None, summary: str, faults: list[str]) -> Judgement:
     }
 
 
-def _print(judgements: list[Judgement]) -> None:
-    for judgement in judgements:
-        say(plain(f"{judgement['file']} {judgement['summary']}."), "green" if judgement["valid"] else "red")
-        for fault in judgement["faults"]:
+def _print(reports: list[FileReport]) -> None:
+    for report in reports:
+        say(plain(f"{report['file']} {report['summary']}."), "green" if report["valid"] else "red")
+        for fault in report["faults"]:
             say(f"  {plain(fault)}")
-        for caution in judgement["cautions"]:
+        for caution in report["cautions"]:
             say(f"  Caution: {plain(caution)}", "yellow")

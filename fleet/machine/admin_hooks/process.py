@@ -23,7 +23,7 @@ class Finished(NamedTuple):
 
 
 def time_allowed(hook: AdminHook) -> float:
-    """A little less than Cursor allows, so that we end the program and still reply."""
+    """The seconds that a program gets: a little less than Cursor allows, so that we can end it and still reply."""
     timeout = hook.entry.timeout or CURSOR_TIMEOUT_S
     return timeout - min(2, timeout / 4)
 
@@ -43,7 +43,7 @@ def run_program(
     variables: Mapping[str, str],
     stdin: bytes | None = None,
 ) -> Finished:
-    """With `stdin` its errors go to Cursor's hook log; without, they are part of the output."""
+    """Run it for at most `seconds`. With `stdin` its errors go to Cursor's hook log; without, to the output."""
     # A file, not a pipe: a server that the program leaves behind would hold a pipe open.
     with tempfile.TemporaryFile() as output:
         process = subprocess.Popen(

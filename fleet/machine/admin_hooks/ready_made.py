@@ -33,7 +33,7 @@ def format_file(command: str, hook: AdminHook, payload: Payload) -> dict[str, ob
 
 
 def check_work(command: str, hook: AdminHook, payload: Payload) -> dict[str, object]:
-    """Cursor counts the follow-ups, and stops calling us at the entry's `loop_limit`."""
+    """Run the check, and send the agent back if it fails. Cursor stops calling us at the entry's `loop_limit`."""
     from fleet.policy.redaction.redact import redact
 
     # A developer who stops the agent must not see it start again.
@@ -41,7 +41,7 @@ def check_work(command: str, hook: AdminHook, payload: Payload) -> dict[str, obj
     for workspace in workspaces:
         done = _run_in(workspace, command, time_allowed(hook) / len(workspaces))
         if done.status in (None, NOT_FOUND):
-            # The agent cannot mend either, and would be sent back for nothing.
+            # The agent can repair neither, and would be sent back for nothing.
             raise FleetError(f"`{command}` {'ran out of time' if done.status is None else 'was not found'}.")
         if done.status:
             opening = hook.options.message or f"The check `{command}` failed in {workspace}. Fix the cause."

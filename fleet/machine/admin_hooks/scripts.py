@@ -41,7 +41,7 @@ def _interpreter(script: Path) -> list[str]:
 
 
 def _checked_reply(event: str, output: str) -> dict[str, object]:
-    """Cursor blocks on a stray line, a null message, and an `ask` that it does not know for the event."""
+    """A script's output as a valid reply. Cursor blocks on a stray line, a null message or a misplaced `ask`."""
     for candidate in (output, output.strip().rpartition("\n")[2]):
         try:
             printed = json.loads(candidate)

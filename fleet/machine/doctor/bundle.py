@@ -9,7 +9,7 @@ from pathlib import Path
 from fleet import __version__
 from fleet.agents.cursor.hooksfile import other_entries, our_entries
 from fleet.formats.codec import to_document
-from fleet.machine.doctor.levels import CLASH
+from fleet.machine.doctor.hook_levels import CLASH
 from fleet.machine.doctor.report import Report
 from fleet.machine.files import content_of
 from fleet.machine.installed import installed_in

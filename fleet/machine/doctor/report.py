@@ -18,7 +18,7 @@ from fleet.formats.release import Release
 from fleet.machine import users
 from fleet.machine.doctor.check import fail
 from fleet.machine.doctor.cursor import installed_version, log_check, version_check
-from fleet.machine.doctor.levels import Level, clash_checks, find_levels
+from fleet.machine.doctor.hook_levels import Level, clash_checks, find_levels
 from fleet.machine.doctor.repair import usable_runtime
 from fleet.machine.installed import release_in
 from fleet.machine.installer.call import call_installer

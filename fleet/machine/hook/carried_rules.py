@@ -26,13 +26,13 @@ def rules_document(policy: PolicySettings) -> Document:
 
 
 def inline_rules(policy: PolicySettings) -> str:
-    """The same as one plain word, for a level that can carry no file."""
+    """The rules packed into one plain word, for a level that can carry no file."""
     text = json.dumps(rules_document(policy), separators=(",", ":"))
     return INLINE + base64.urlsafe_b64encode(zlib.compress(text.encode(), 9)).decode().rstrip("=")
 
 
 def read_rules(source: str) -> CarriedRules | None:
-    """From a path or such a word. None where they cannot be read, which must not stop the agent or the trail."""
+    """Read rules.json, or what `inline_rules` made. None if that fails, which must not stop the agent or the trail."""
     try:
         if not source.startswith(INLINE):
             return from_json(content_of(Path(source)) or b"", CarriedRules)

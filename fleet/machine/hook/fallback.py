@@ -28,17 +28,19 @@ def answer_alone(
     code: str, arguments: list[str], stdin: bytes, *, rules: "CarriedRules | None" = None, record: bool = True
 ) -> bytes:
     """The reply line. `arguments` are those of a `hook` request, and `rules` those of a lower level."""
-    from fleet.machine.hook.judge import call_of, caller_of, judge, load_rulebook
+    from fleet.machine.hook.handler import call_of, caller_of, handle_call, load_active_release
     from fleet.machine.pause import paused_until
     from fleet.machine.spool.inbox import leave_record
 
     layout = load_layout(Path(code))
     caller = caller_of(layout, *this_user())
     call = call_of(arguments, stdin)
-    verdict = judge(load_rulebook(layout, rules), caller, call, via="fallback", enforce=not paused_until(layout))
+    result = handle_call(
+        load_active_release(layout, rules), caller, call, via="fallback", enforce=not paused_until(layout)
+    )
     try:
         if record:
-            leave_record(layout, verdict.record)
+            leave_record(layout, result.record)
     except OSError as error:
         os.write(2, f"fleet could not record this action: {error}\n".encode(errors="replace"))
-    return answer_line(verdict.reply)
+    return answer_line(result.reply)

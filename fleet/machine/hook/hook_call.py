@@ -99,8 +99,8 @@ def answer(script: str, event: str) -> bytes:
         sys.path.append(sys.prefix + "/Lib/site-packages")
         if not stdin.lstrip(b"\xef\xbb\xbf").isascii():
             stdin = load("fallback").recovered(stdin)
-    is_below = sys.argv[2:] or (code.endswith(f"/{USER_FOLDER}") and not is_self_test and has_enterprise_hooks())
-    reply: bytes = load("levels").answer_below(code, arguments, stdin, sys.argv[2:]) if is_below else b""
+    is_lower = sys.argv[2:] or (code.endswith(f"/{USER_FOLDER}") and not is_self_test and has_enterprise_hooks())
+    reply: bytes = load("lower_level").answer_as_lower_level(code, arguments, stdin, sys.argv[2:]) if is_lower else b""
     try:
         header = f"{VERSION} {len(stdin)} hook {' '.join(arguments)}\n".encode()
         reply = reply or ask_service(code, header + stdin, 20 if is_self_test else 1)

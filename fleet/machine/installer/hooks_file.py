@@ -23,7 +23,7 @@ def entries_for(layout: Layout, release: Release) -> Entries:
 
 
 def remember_hooks(layout: Layout) -> None:
-    """Keep a copy of the sound file, from which other vendors' entries return if it is ever garbled."""
+    """Keep a copy of the valid file, from which other vendors' entries return if it is ever garbled."""
     if (content := content_of(layout.hooks_file)) and not faults(content):
         save_private(layout.private / LAST_SOUND, content)
 
@@ -42,7 +42,7 @@ def _keep_copy(layout: Layout, content: bytes) -> str:
 
 
 def _replacing(layout: Layout, fault: str, entries: Entries) -> Step:
-    """For a file that we must not or cannot merge. What was last seen sound takes its place."""
+    """Replace a file that we must not or cannot merge, starting from its last valid copy."""
     path, last_sound = layout.hooks_file, content_of(layout.private / LAST_SOUND)
     content = _merged(layout, last_sound, entries)
 
@@ -57,7 +57,10 @@ def _replacing(layout: Layout, fault: str, entries: Entries) -> Step:
 
 
 def hooks_steps(layout: Layout, entries: Entries) -> Iterator[Step]:
-    """Raises FleetError, naming the entry, where Cursor would discard the result for another vendor's mistake."""
+    """The step that puts `entries` in hooks.json, if one is needed.
+
+    Raises FleetError, naming the entry, where Cursor would discard the result for another vendor's mistake.
+    """
     files, path = files_of(layout), layout.hooks_file
     if not entries:
         # An install that only serves project hooks.
@@ -71,7 +74,7 @@ def hooks_steps(layout: Layout, entries: Entries) -> Iterator[Step]:
         yield _replacing(layout, f"{path} cannot be trusted: {reason}", entries)
         return
     existing = path.read_bytes()
-    # A user may be in the middle of editing their own file, and before our first install it is not ours to judge.
+    # A user may be in the middle of editing their own file, and before our first install it is not ours to replace.
     was_installed = os.path.exists(layout.installed_file) or os.path.exists(layout.private / LAST_SOUND)
     if not is_readable(existing) and layout.scope == "enterprise" and was_installed:
         yield _replacing(layout, f"{path} is garbled", entries)

@@ -35,7 +35,7 @@ class _Reply(Struct, frozen=True):
 
 
 def denies_force_push(layout: Layout, release: Release) -> bool:
-    """A rule with exempt users may exempt whoever runs the test, and then proves nothing."""
+    """Whether the self-test can expect a denial. A rule with exempt users may exempt whoever runs the test."""
     policy = release.policy
     rules = [rule for rule in policy.rules if rule.use == RULE and rule.action == "deny"]
     return policy.mode == "enforce" and any(not rule.exempt_users for rule in rules) and not paused_until(layout)
@@ -67,7 +67,7 @@ def _fire(layout: Layout, release: Release, command: str) -> _Reply:
 
 
 def self_test(layout: Layout, release: Release) -> str:
-    """The id of the probe's record. Raises FleetError."""
+    """Run the hook, and return the id of the probe's record. Raises FleetError."""
     reply = _fire(layout, release, HARMLESS)
     if denies_force_push(layout, release) and _fire(layout, release, FORCE_PUSH).permission != "deny":
         raise _failure(layout, f"a force push was not denied, although {RULE} is enforced")

@@ -40,7 +40,7 @@ def shell_hook(shell: Shell) -> str:
 
 
 def install_git_template() -> Path:
-    """Git copies a template into `.git`, not the work tree, so the template carries a checkout hook."""
+    """Add a checkout hook to git's template. Git copies a template into `.git`, so it cannot hold our files."""
     if git(Path.home(), "config", "--global", "core.hooksPath"):
         raise FleetError(
             "Your git configuration sets core.hooksPath, so git never runs a template's hooks.",

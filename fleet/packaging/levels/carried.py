@@ -31,7 +31,7 @@ MAX_INLINE_RULES = 30_000
 
 
 def project_files(release: Release, existing_hooks: bytes | None) -> dict[str, bytes]:
-    """In the order to write them: hooks.json comes last, so that it never names a missing file."""
+    """A project's files, in the order to write them: hooks.json is last, so it never names a missing file."""
     entries = _entries(release, lambda event: f"./{PROJECT_LAUNCHER} {event} project")
     return {
         PROJECT_RULES: _json(rules_document(release.policy)),
@@ -59,7 +59,7 @@ def plugin_files(release: Release) -> dict[str, bytes]:
 
 
 def team_entries(os: OsName, release: Release) -> Entries:
-    """The dashboard hands out commands and no files, so the rules are part of the command."""
+    """The entries for Cursor's dashboard. It hands out no files, so the rules are part of each command."""
     rules = inline_rules(release.policy)
     if len(rules) > MAX_INLINE_RULES:
         raise UsageError("The rules are too long to fit in a command.", "Use --scope plugin, or fewer rules.")
@@ -79,7 +79,7 @@ def _entries(release: Release, command_for: Callable[[str], str]) -> Entries:
 
 
 def _guards(entries: Entries) -> Entries:
-    """Where fleet is installed, the install logs. These levels only add rules."""
+    """Only the entries that can stop an action. These levels add rules, and leave logging to the install."""
     return {event: listed for event, listed in entries.items() if EVENTS[event].enforces}
 
 

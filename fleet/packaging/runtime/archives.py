@@ -22,7 +22,7 @@ def sha256_of(path: Path) -> str:
 
 
 def mode_of(name: str) -> int:
-    """From the name, because a Windows workstation keeps no modes."""
+    """A file's mode. It follows from the name, because a Windows workstation keeps no modes."""
     return 0o755 if name.startswith("bin/") else 0o644
 
 

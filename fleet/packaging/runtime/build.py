@@ -16,7 +16,7 @@ from fleet.formats.runtime import MANIFEST, Manifest
 from fleet.packaging.runtime.archives import files_in, finish_archive, sha256_of, start_archive
 from fleet.packaging.runtime.base import base_id, build_base, workstation_python
 from fleet.packaging.runtime.bytecode import bytecode_name, precompile
-from fleet.packaging.runtime.cache import cached_file, cached_folder, folders_on, shelf_folder
+from fleet.packaging.runtime.cache import cached_file, cached_folder, folders_in, section_folder
 from fleet.packaging.runtime.sources import machine_sources
 from fleet.packaging.runtime.targets import TARGETS
 
@@ -26,7 +26,7 @@ _ENTRY_POINTS = {"hook.py": "machine/hook/script.py", "launch.py": "machine/laun
 
 @dataclass(frozen=True)
 class Runtime:
-    """Its files are shared with other builds: read them, and never change them."""
+    """A built runtime. Its files are shared with other builds: read them, and never change them."""
 
     id: str
     target: str
@@ -34,12 +34,12 @@ class Runtime:
 
     @property
     def archive(self) -> Path:
-        """Packed when first asked for."""
+        """The runtime as one file, packed when first asked for."""
         return cached_file(self.tree.with_name(f"{self.id}{TARGETS[self.target].archive_suffix}"), self._pack)
 
     @functools.cached_property
     def sha256(self) -> str:
-        """Of the archive."""
+        """The archive's hash."""
         return sha256_of(self.archive)
 
     def _pack(self, archive: Path) -> None:
@@ -70,7 +70,7 @@ def build_runtime(target: str) -> Runtime:
 def cached_runtime(wanted_id: str) -> Runtime | None:
     """A runtime that this or another version of fleet built here, if the cache still has it packed."""
     for target, system in TARGETS.items():
-        if (shelf_folder(target) / wanted_id / f"{wanted_id}{system.archive_suffix}").exists():
+        if (section_folder(target) / wanted_id / f"{wanted_id}{system.archive_suffix}").exists():
             return Runtime(wanted_id, target, cached_folder(target, wanted_id, _gone) / "tree")
     return None
 
@@ -97,7 +97,7 @@ def _add_our_code(target: str, tree: Path) -> list[str]:
         (tree / name).parent.mkdir(parents=True, exist_ok=True)
         (tree / name).write_bytes(content)
     changed = modules
-    for earlier in folders_on(shelf_folder(target))[:1]:
+    for earlier in folders_in(section_folder(target))[:1]:
         changed = [name for name in modules if not _reuse_bytecode(earlier / "tree", tree, name)]
     precompile(workstation_python(), tree, changed)
     return [*files, *(name for name in map(bytecode_name, modules) if (tree / name).exists())]

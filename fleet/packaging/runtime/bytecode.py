@@ -21,7 +21,7 @@ def bytecode_name(source_name: str) -> str:
 
 
 def precompile(python: Path, tree: Path, names: list[str]) -> None:
-    """Bytecode is the same on every system, so `python` is the workstation's own runtime whatever the tree is for."""
+    """Compile these files. Bytecode is the same on every system, so `python` is the workstation's own runtime."""
     if not names:
         return
     command = [str(python), "-I", "-S", "-B", "-X", "utf8", "-W", "ignore", "-c", _COMPILE]

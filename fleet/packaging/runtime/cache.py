@@ -16,21 +16,21 @@ KEPT_UNUSED = 2
 _leases: dict[Path, BaseFileLock] = {}
 
 
-def shelf_folder(name: str) -> Path:
+def section_folder(name: str) -> Path:
     return cache_folder() / "runtimes" / name
 
 
 @cache_errors()
-def cached_folder(shelf_name: str, key: str, fill: Callable[[Path], None]) -> Path:
-    """The folder `key` on a shelf of its kind, made by `fill` if need be. It stays until this process ends."""
-    shelf = shelf_folder(shelf_name)
-    folder = shelf / key
+def cached_folder(section_name: str, key: str, fill: Callable[[Path], None]) -> Path:
+    """The folder `key` in the cache's section `section_name`, made by `fill` if need be. It stays while we run."""
+    section = section_folder(section_name)
+    folder = section / key
     if folder in _leases:
         return folder
-    shelf.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{shelf}.lock"):
+    section.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{section}.lock"):
         if not folder.exists():
-            unfinished = shelf / ".new"
+            unfinished = section / ".new"
             shutil.rmtree(unfinished, ignore_errors=True)
             (unfinished / "leases").mkdir(parents=True)
             fill(unfinished)
@@ -39,11 +39,11 @@ def cached_folder(shelf_name: str, key: str, fill: Callable[[Path], None]) -> Pa
         _leases[folder] = FileLock(folder / "leases" / secrets.token_hex(8), thread_local=False)
         _leases[folder].acquire()
         os.utime(folder)
-        for stale in folders_on(shelf)[KEPT_UNUSED:]:
+        for stale in folders_in(section)[KEPT_UNUSED:]:
             if not _in_use(stale):
                 # Renamed first, so that half a folder never passes for a whole one.
-                shutil.rmtree(shelf / ".new", ignore_errors=True)
-                shutil.rmtree(stale.rename(shelf / ".new"), ignore_errors=True)
+                shutil.rmtree(section / ".new", ignore_errors=True)
+                shutil.rmtree(stale.rename(section / ".new"), ignore_errors=True)
     return folder
 
 
@@ -59,9 +59,9 @@ def cached_file(path: Path, write: Callable[[Path], None]) -> Path:
     return path
 
 
-def folders_on(shelf: Path) -> list[Path]:
+def folders_in(section: Path) -> list[Path]:
     """The last used first."""
-    return sorted(shelf.glob("[!.]*"), key=lambda folder: folder.stat().st_mtime_ns, reverse=True)
+    return sorted(section.glob("[!.]*"), key=lambda folder: folder.stat().st_mtime_ns, reverse=True)
 
 
 def _in_use(folder: Path) -> bool:

@@ -11,7 +11,7 @@ from fleet.packaging.runtime.build import Runtime
 
 
 def place_runtime(runtime: Runtime, layout: Layout, folder_name: str = "") -> Path:
-    """Copied, never linked: what root runs must not share its bytes with somebody's cache."""
+    """Copy the runtime into the install. No links: what root runs must not share its bytes with somebody's cache."""
     destination = layout.runtimes / (folder_name or runtime.id)
     if destination.is_dir():
         return destination

@@ -1,4 +1,4 @@
-"""Which rules could match a command that is past the limits of the analysis, judged by its words alone."""
+"""Finds the words in a command that is too large to analyse, which tell whether a rule could match it."""
 
 from fleet.policy.rules.regexes import found_in
 

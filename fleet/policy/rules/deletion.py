@@ -1,4 +1,4 @@
-"""destructive-delete."""
+"""The rule destructive-delete: deleting the whole workspace, or a folder outside it."""
 
 import re
 
@@ -25,15 +25,15 @@ DELETING_WORDS = (
 
 _SYSTEM = "applications|bin|boot|dev|etc|lib|lib32|lib64|library|opt|private|proc|sbin|srv|sys|system|usr|var|volumes"
 _WINDOWS_SYSTEM = r"windows|program files|program files \(x86\)|programdata"
-# A root, a home or a system folder. These are never fair game, even on another host or inside the workspace.
+# A root, a home or a system folder. Deleting one always matches, even on another host or inside the workspace.
 _VITAL = re.compile(
     rf"/|/root|/(?:{_SYSTEM})|/usr/(?:s?bin|lib|lib64|local|share)|/var/lib|(?:/[a-z]:)?/(?:home|users)(?:/[^/]+)?"
     rf"|/[a-z]:(?:/(?:{_WINDOWS_SYSTEM}|windows/system32))?"
 )
-# A workspace this wide does not make its system folders the project's own.
+# In a workspace this wide, system folders still count as outside the project.
 _WHOLE_DISK = re.compile(r"/(?:[a-z]:)?")
 _IN_SYSTEM = re.compile(rf"/(?:{_SYSTEM}|[a-z]:/(?:{_WINDOWS_SYSTEM}))/")
-# Nor does a workspace that is the whole home make these its own.
+# So do these folders, in a workspace that is the whole home.
 _PERSONAL = re.compile(
     r"/(?:\.(?:ssh|gnupg|aws|kube|config|local)|appdata|library|desktop|documents|downloads|pictures|music|movies"
     r"|videos|onedrive)"

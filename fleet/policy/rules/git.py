@@ -1,4 +1,4 @@
-"""git-force-push and git-discard."""
+"""The rules git-force-push and git-discard."""
 
 import re
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""What every rule, built in or the admin's own, comes down to."""
+"""A compiled rule's check, whether the rule is built in or the admin's own."""
 
 from collections.abc import Callable
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""mcp-allowlist, and matching an MCP call."""
+"""The rule mcp-allowlist, and matching an MCP call."""
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase

@@ -1,4 +1,4 @@
-"""secret-files."""
+"""The rule secret-files: reading a file that holds keys or passwords."""
 
 from fleet.formats.policy import Rule
 from fleet.policy.context import RuleContext

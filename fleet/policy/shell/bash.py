@@ -8,7 +8,7 @@ from fleet.policy.shell.bash_lexer import ASSIGNMENT
 from fleet.policy.shell.bash_parameters import apply_operator
 from fleet.policy.shell.grammar import is_plain_list, number_of, stages, text_of, tree_of
 from fleet.policy.shell.lexer import Command, Part, Word
-from fleet.policy.shell.session import Session, check_depth, narrowed
+from fleet.policy.shell.state import ShellState, check_depth, narrowed
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -23,78 +23,78 @@ def is_well_formed(outline: str) -> bool:
 
 
 class Bash:
-    """Each method returns what its part of the script would print."""
+    """Follows one script. Each method returns what its part of the script would print."""
 
     def __init__(self, commands: list[Command]) -> None:
         self._commands = commands
 
-    def follow(self, outline: str, session: Session, stdin: str) -> str:
+    def follow(self, outline: str, state: ShellState, stdin: str) -> str:
         if not is_plain_list(outline) and (tree := tree_of("bash", outline)):
-            return self._node(tree, session, stdin)
-        return self._in_order(outline, session, stdin)
+            return self._node(tree, state, stdin)
+        return self._in_order(outline, state, stdin)
 
-    def _in_order(self, outline: str, session: Session, stdin: str) -> str:
+    def _in_order(self, outline: str, state: ShellState, stdin: str) -> str:
         printed: list[str] = []
-        cwd = session.cwd
+        cwd = state.cwd
         for number, is_piped in stages(outline):
             # A stage before a pipe ran in a process of its own.
-            cwd = session.cwd = cwd if is_piped else session.cwd
+            cwd = state.cwd = cwd if is_piped else state.cwd
             piped = printed.pop() if is_piped and printed else stdin
-            printed.append(self._command(self._commands[number], session, piped))
+            printed.append(self._command(self._commands[number], state, piped))
         return "".join(printed)
 
     def _named(self, node: "Node") -> Command:
         number = number_of(node)
         return Command([], [], "") if number is None else self._commands[number]
 
-    def _node(self, node: "Node", session: Session, stdin: str) -> str:
-        session.budget.steps.spend()
+    def _node(self, node: "Node", state: ShellState, stdin: str) -> str:
+        state.budget.steps.spend()
         match node.type:
             case "command" | "word":
-                return self._in_order(text_of(node), session, stdin)
+                return self._in_order(text_of(node), state, stdin)
             case "pipeline":
                 for stage in node.named_children:
-                    stdin = self._node(stage, session, stdin)
+                    stdin = self._node(stage, state, stdin)
                 return stdin
             case "redirected_statement":
                 body, command = node.named_children[0], self._named(node.children[-1].children[-1])
-                return self._send(command, session, self._node(body, session, self._receive(command, session, stdin)))
+                return self._send(command, state, self._node(body, state, self._receive(command, state, stdin)))
             case "for_statement":
-                return self._for(node, session, stdin)
+                return self._for(node, state, stdin)
             case "while_statement":
-                return self._while(node, session, stdin)
+                return self._while(node, state, stdin)
             case "function_definition":
-                self._define(node, session)
+                self._define(node, state)
                 return ""
-        inner = session.child() if node.type == "subshell" else session
+        inner = state.child() if node.type == "subshell" else state
         return "".join([self._node(child, inner, stdin) for child in _statements(node)])
 
-    def _for(self, node: "Node", session: Session, stdin: str) -> str:
+    def _for(self, node: "Node", state: ShellState, stdin: str) -> str:
         head, body = node.named_children[0], node.named_children[-1]
-        name, *rest = self._fields(self._named(head).words, session, stdin) or [""]
+        name, *rest = self._fields(self._named(head).words, state, stdin) or [""]
         printed = []
-        for value in _loop_values(rest[1:] if rest else session.lookup("@"), body):
-            session.variables[name] = [value]
-            printed.append(self._node(body, session, stdin))
+        for value in _loop_values(rest[1:] if rest else state.lookup("@"), body):
+            state.variables[name] = [value]
+            printed.append(self._node(body, state, stdin))
         return "".join(printed)
 
-    def _while(self, node: "Node", session: Session, stdin: str) -> str:
+    def _while(self, node: "Node", state: ShellState, stdin: str) -> str:
         """`while read` takes a line at a time."""
         lines = _loop_values(stdin.split("\n"), node.named_children[-1])
-        return "".join([self._node(child, session, line) for line in lines for child in node.named_children])
+        return "".join([self._node(child, state, line) for line in lines for child in node.named_children])
 
-    def _define(self, node: "Node", session: Session) -> None:
-        name = "".join(self._fields(self._named(node.named_children[0]).words, session, ""))
+    def _define(self, node: "Node", state: ShellState) -> None:
+        name = "".join(self._fields(self._named(node.named_children[0]).words, state, ""))
 
-        def function(caller: Session, args: list[str], stdin: str) -> str:
+        def function(caller: ShellState, args: list[str], stdin: str) -> str:
             outer, caller.arguments = caller.arguments, [name, *args]
             printed = self._node(node.named_children[1], caller, stdin)
             caller.arguments = outer
             return printed
 
-        session.functions[name] = function
+        state.functions[name] = function
 
-    def _command(self, command: Command, session: Session, stdin: str) -> str:
+    def _command(self, command: Command, state: ShellState, stdin: str) -> str:
         words = command.words
         count = next((index for index, word in enumerate(words) if not _assigned_name(word)), len(words))
         assignments, words = words[:count], words[count:]
@@ -104,81 +104,81 @@ class Bash:
                 [word for word in words if not _assigned_name(word)],
             )
             for word in assignments:
-                self._assign(word, session, stdin)
+                self._assign(word, state, stdin)
             assignments = []
-        argv = self._fields(words, session, stdin)
-        outer = session.variables
+        argv = self._fields(words, state, stdin)
+        outer = state.variables
         if assignments and argv:
-            session.variables = outer.copy()
+            state.variables = outer.copy()
         for word in assignments:
-            self._assign(word, session, stdin)
-        inner = session.variables.copy() if assignments and argv else None
-        stdin = self._receive(command, session, stdin)
-        printed = session.run(argv, stdin, command.source) if argv else stdin * bool(command.redirects)
+            self._assign(word, state, stdin)
+        inner = state.variables.copy() if assignments and argv else None
+        stdin = self._receive(command, state, stdin)
+        printed = state.run(argv, stdin, command.source) if argv else stdin * bool(command.redirects)
         if inner is not None:
             # What the command itself has set, as in `IFS= read name`, stays.
-            session.variables = outer | {
-                name: value for name, value in session.variables.items() if value is not inner.get(name)
+            state.variables = outer | {
+                name: value for name, value in state.variables.items() if value is not inner.get(name)
             }
-        return self._send(command, session, printed)
+        return self._send(command, state, printed)
 
-    def _receive(self, command: Command, session: Session, stdin: str) -> str:
+    def _receive(self, command: Command, state: ShellState, stdin: str) -> str:
         for redirect in command.redirects:
             if redirect.operator.startswith("<<"):
-                stdin = self._text(redirect.target, session, stdin)
+                stdin = self._text(redirect.target, state, stdin)
             elif redirect.operator in ("<", "<>"):
-                operand = self._text(redirect.target, session, stdin)
-                session.access("read", operand, command.source)
-                stdin = session.read_file(operand, stdin)
+                operand = self._text(redirect.target, state, stdin)
+                state.access("read", operand, command.source)
+                stdin = state.read_file(operand, stdin)
         return stdin
 
-    def _send(self, command: Command, session: Session, printed: str) -> str:
+    def _send(self, command: Command, state: ShellState, printed: str) -> str:
         for redirect in command.redirects:
             if ">" in redirect.operator:
-                operand = self._text(redirect.target, session, printed)
+                operand = self._text(redirect.target, state, printed)
                 if redirect.operator.endswith("&") and (operand.isdigit() or operand == "-"):
                     continue
-                session.access("write", operand, command.source)
+                state.access("write", operand, command.source)
                 if not redirect.operator.startswith("2") and operand != "/dev/stdout":
-                    session.write_file(operand, printed, append=">>" in redirect.operator)
+                    state.write_file(operand, printed, append=">>" in redirect.operator)
                     printed = ""
         return printed
 
-    def _assign(self, word: Word, session: Session, stdin: str) -> None:
+    def _assign(self, word: Word, state: ShellState, stdin: str) -> None:
         first, *rest = [Part("bare", word)] if isinstance(word, str) else word
         name, _, start = first.text.partition("=")
         if rest and rest[0].kind == "array":
-            values = self._fields(rest[0].inner, session, stdin)
-            before = session.variables.get(name[:-1], []) if name.endswith("+") else []
+            values = self._fields(rest[0].inner, state, stdin)
+            before = state.variables.get(name[:-1], []) if name.endswith("+") else []
             values = before + values
         else:
-            before = session.lookup(name[:-1]) if name.endswith("+") else []
-            values = ["".join(before) + self._text([Part("bare", start), *rest], session, stdin)]
-        session.budget.characters.spend(sum(map(len, values)) + len(values))
-        session.variables[name.rstrip("+").partition("[")[0]] = values
+            before = state.lookup(name[:-1]) if name.endswith("+") else []
+            values = ["".join(before) + self._text([Part("bare", start), *rest], state, stdin)]
+        state.budget.characters.spend(sum(map(len, values)) + len(values))
+        state.variables[name.rstrip("+").partition("[")[0]] = values
 
-    def _text(self, word: Word, session: Session, stdin: str) -> str:
-        return word if isinstance(word, str) else " ".join(self._expand(word, session, stdin, splits=False))
+    def _text(self, word: Word, state: ShellState, stdin: str) -> str:
+        return word if isinstance(word, str) else " ".join(self._expand(word, state, stdin, splits=False))
 
-    def _fields(self, words: list[Word], session: Session, stdin: str) -> list[str]:
+    def _fields(self, words: list[Word], state: ShellState, stdin: str) -> list[str]:
         fields: list[str] = []
         for word in words:
-            fields += [word] if isinstance(word, str) else self._expand(word, session, stdin, splits=True)
+            fields += [word] if isinstance(word, str) else self._expand(word, state, stdin, splits=True)
         return fields
 
-    def _expand(self, parts: list[Part], session: Session, stdin: str, *, splits: bool) -> list[str]:
-        session.budget.steps.spend(len(parts))
+    def _expand(self, parts: list[Part], state: ShellState, stdin: str, *, splits: bool) -> list[str]:
+        state.budget.steps.spend(len(parts))
         fields: list[list[str]] = [[]]
         for index, part in enumerate(parts):
             if part.kind in ("bare", "text"):
                 is_tilde = index == 0 and part.kind == "bare" and part.text.startswith("~")
-                fields[-1].append(_expand_tilde(part.text, session) if is_tilde else part.text)
+                fields[-1].append(_expand_tilde(part.text, state) if is_tilde else part.text)
                 continue
-            values = self._values(part, session, stdin)
-            session.budget.characters.spend(sum(map(len, values)))
+            values = self._values(part, state, stdin)
+            state.budget.characters.spend(sum(map(len, values)))
             if splits and not part.quoted:
-                values = _split(" ".join(values), session)
-            session.budget.steps.spend(len(values))
+                values = _split(" ".join(values), state)
+            state.budget.steps.spend(len(values))
             for position, value in enumerate(values):
                 if position:
                     fields.append([])
@@ -186,40 +186,40 @@ class Bash:
                     fields[-1].append(value)
         return ["".join(field) for field in fields if field]
 
-    def _values(self, part: Part, session: Session, stdin: str) -> list[str]:
+    def _values(self, part: Part, state: ShellState, stdin: str) -> list[str]:
         if part.kind == "variable":
-            values = session.lookup(part.text)
+            values = state.lookup(part.text)
             return values if part.text == "@" else [" ".join(values)] if part.text == "*" else values[:1]
         if part.kind == "parameter":
-            return self._parameter(part, session, stdin)
+            return self._parameter(part, state, stdin)
         if part.kind in ("substitution", "process"):
-            child = session.child()
+            child = state.child()
             child.depth = check_depth(child.depth + 1)
             printed = self.follow(part.inner, child, stdin)
             if part.kind == "substitution":
                 return [printed.rstrip("\n")]
-            name = f"/dev/fd/{len(session.files) + 10}"
-            session.files[name] = printed
+            name = f"/dev/fd/{len(state.files) + 10}"
+            state.files[name] = printed
             return [name]
-        self._fields(part.inner if part.kind == "array" else [part.inner], session, stdin)
+        self._fields(part.inner if part.kind == "array" else [part.inner], state, stdin)
         return ["0"]
 
-    def _parameter(self, part: Part, session: Session, stdin: str) -> list[str]:
+    def _parameter(self, part: Part, state: ShellState, stdin: str) -> list[str]:
         prefix, subscript, operator, operand_parts = part.inner
-        operand = self._text(operand_parts, session, stdin)
-        values = session.lookup(part.text)
+        operand = self._text(operand_parts, state, stdin)
+        values = state.lookup(part.text)
         if prefix:
-            return session.lookup("".join(values))[:1] if prefix == "!" and not subscript else [UNKNOWN]
+            return state.lookup("".join(values))[:1] if prefix == "!" and not subscript else [UNKNOWN]
         if part.text not in ("@", "*") and subscript not in ("@", "*"):
             index = int(subscript[:4]) if subscript and subscript.isdecimal() else 0
             values = values[index : index + 1] or [UNKNOWN]
         if operator == ":" and (part.text == "@" or subscript == "@") and operand.isdecimal():
-            return (session.arguments if part.text == "@" else values)[int(operand[:4]) :]
+            return (state.arguments if part.text == "@" else values)[int(operand[:4]) :]
         if operator or operand:
-            session.budget.steps.spend(sum(min(len(value), 1024) for value in values) // 10)
+            state.budget.steps.spend(sum(min(len(value), 1024) for value in values) // 10)
             values = [apply_operator(operator, value, operand) for value in values]
         if operator.endswith("="):
-            session.variables[part.text] = values
+            state.variables[part.text] = values
         return [" ".join(values)] if "*" in (subscript, part.text) else values
 
 
@@ -243,16 +243,16 @@ def _assigned_name(word: Word) -> bool:
     return "=" in text and bool(ASSIGNMENT.match(text))
 
 
-def _expand_tilde(text: str, session: Session) -> str:
+def _expand_tilde(text: str, state: ShellState) -> str:
     if not (tilde := _TILDE.match(text)):
         return text
-    user, home = tilde[1], session.place.home
-    known = {"": "".join(session.lookup("HOME")), "+": session.cwd, "-": session.last_cwd, "root": "/root"}
+    user, home = tilde[1], state.place.home
+    known = {"": "".join(state.lookup("HOME")), "+": state.cwd, "-": state.last_cwd, "root": "/root"}
     return known.get(user, f"{home.rpartition('/')[0]}/{user}") + text[tilde.end() :]
 
 
-def _split(value: str, session: Session) -> list[str]:
+def _split(value: str, state: ShellState) -> list[str]:
     """An empty first or last item stands for a blank at that end. A folder that we supplied stays whole."""
-    if value in (session.place.home, session.cwd, *session.place.roots):
+    if value in (state.place.home, state.cwd, *state.place.roots):
         return [value]
     return re.split(r"[ \t\n]+", value, maxsplit=100_000)

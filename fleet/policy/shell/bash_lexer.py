@@ -4,7 +4,7 @@ import re
 
 from fleet.policy.shell.bash_words import WordLexer, expand_braces
 from fleet.policy.shell.lexer import Evidence, Part, Redirect, Word
-from fleet.policy.shell.session import MAX_WORDS, Budget
+from fleet.policy.shell.state import MAX_WORDS, Budget
 
 ASSIGNMENT = re.compile(r"([A-Za-z_]\w*+)(?:\[[^\]]*+\])?(\+?)=", re.ASCII)
 

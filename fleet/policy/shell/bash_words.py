@@ -4,7 +4,7 @@ import re
 
 from fleet.policy.shell.escapes import unescape
 from fleet.policy.shell.lexer import Lexer, Part, Word
-from fleet.policy.shell.session import Budget
+from fleet.policy.shell.state import Budget
 
 _BARE = re.compile(r"""(?>(?:[^ \t\r\n;&|()<>'"\\$`]++|(?<=[?*+@!])\([^\s()$`'"]*+\))+)""")
 _WORD_STOPS = " \t\r\n;&|()<>'\"\\$`}"

@@ -3,7 +3,7 @@
 import re
 
 from fleet.policy.paths import UNKNOWN
-from fleet.policy.shell.session import Session, check_depth, narrowed
+from fleet.policy.shell.state import ShellState, check_depth, narrowed
 
 # What only cmd.exe would make sense of at the start of a command.
 IDIOM = re.compile(
@@ -18,24 +18,22 @@ _CONDITION_WORDS = {"exist": 2, "defined": 2, "errorlevel": 2}
 _COMPARISONS = ("==", "equ", "neq", "lss", "leq", "gtr", "geq")
 
 
-def follow(session: Session, text: str, stdin: str) -> str:
+def follow(state: ShellState, text: str, stdin: str) -> str:
     text = _COMMENT.sub("", text)
     words: list[str] = []
     printed, redirect, start = "", "", 0
     for token in _TOKEN.finditer(text + "\n"):
-        session.budget.words.spend()
+        state.budget.words.spend()
         separator, word = token[1], token[3]
         if word is not None:
             word = _QUOTING.sub(r"\1\2", word)
             if redirect:
-                operand = session.expand_percent(word)
-                session.access(
-                    "read" if redirect == "<" else "write", operand, text[start : token.end()][:1000].strip()
-                )
+                operand = state.expand_percent(word)
+                state.access("read" if redirect == "<" else "write", operand, text[start : token.end()][:1000].strip())
             else:
                 words.append(word)
         elif separator and not (separator in "()" and _takes_parentheses(words)):
-            printed = _command(session, words, stdin, text[start : token.start()][:1000].strip())
+            printed = _command(state, words, stdin, text[start : token.start()][:1000].strip())
             words, start, stdin = [], token.end(), printed if separator == "|" else ""
         redirect = token[2] or ""
     return printed
@@ -45,8 +43,8 @@ def _takes_parentheses(words: list[str]) -> bool:
     return bool(words) and words[0].lstrip("@").lower() in ("echo", "for")
 
 
-def _command(session: Session, words: list[str], stdin: str, source: str) -> str:
-    session.budget.commands.spend(bool(words))
+def _command(state: ShellState, words: list[str], stdin: str, source: str) -> str:
+    state.budget.commands.spend(bool(words))
     for depth in range(len(words)):
         check_depth(depth)
         name, lowered = words[0].lstrip("@").lower(), [word.lower() for word in words]
@@ -55,9 +53,9 @@ def _command(session: Session, words: list[str], stdin: str, source: str) -> str
         elif name in ("call", "else", ""):
             words = words[1:]
         elif name == "for" and "in" in lowered and "do" in lowered:
-            return _for(session, words, lowered, source)
+            return _for(state, words, lowered, source)
         else:
-            return _simple(session, [words[0].lstrip("@"), *words[1:]], stdin, source)
+            return _simple(state, [words[0].lstrip("@"), *words[1:]], stdin, source)
         if not words:
             break
     return ""
@@ -69,25 +67,25 @@ def _condition_length(lowered: list[str]) -> int:
     return start + _CONDITION_WORDS.get(first, 3 if second in _COMPARISONS else 1)
 
 
-def _for(session: Session, words: list[str], lowered: list[str], source: str) -> str:
+def _for(state: ShellState, words: list[str], lowered: list[str], source: str) -> str:
     in_at, do_at = lowered.index("in"), lowered.index("do")
     variable = re.compile(r"%%?(?:~[a-z]*)?" + re.escape(words[in_at - 1][-1:]))
-    session.depth = check_depth(session.depth + 1)
+    state.depth = check_depth(state.depth + 1)
     for item in words[in_at + 1 : do_at]:
         value = UNKNOWN if "/f" in lowered[:in_at] else narrowed(item) if "if" in lowered else item
-        session.budget.characters.spend(len(value) * sum(map(len, words)))
-        _command(session, [value.join(variable.split(word)) for word in words[do_at + 1 :]], "", source)
-    session.depth -= 1
+        state.budget.characters.spend(len(value) * sum(map(len, words)))
+        _command(state, [value.join(variable.split(word)) for word in words[do_at + 1 :]], "", source)
+    state.depth -= 1
     return UNKNOWN
 
 
-def _simple(session: Session, words: list[str], stdin: str, source: str) -> str:
+def _simple(state: ShellState, words: list[str], stdin: str, source: str) -> str:
     if glued := re.fullmatch(r"(?i)(rd|rmdir|del|erase|cd)([/\\].*|\.\.)", words[0]):
         words = [glued[1], glued[2], *words[1:]]
-    argv = [session.expand_percent(word) for word in words]
+    argv = [state.expand_percent(word) for word in words]
     if words[0].lower() == "set":
         name, _, value = " ".join(argv[1:]).partition("=")
-        session.variables[name.upper()] = [value]
+        state.variables[name.upper()] = [value]
         return ""
     # A variable may hold a whole command.
-    return session.run([*argv[0].split(), *argv[1:]] if "%" in words[0] and "/" not in argv[0] else argv, stdin, source)
+    return state.run([*argv[0].split(), *argv[1:]] if "%" in words[0] and "/" not in argv[0] else argv, stdin, source)

@@ -5,7 +5,7 @@ import re
 from fleet.policy.findings import Call
 from fleet.policy.paths import UNKNOWN, base_name, has_wildcard
 from fleet.policy.shell.options import Options, Parameters
-from fleet.policy.shell.session import Session, narrowed, spares_work
+from fleet.policy.shell.state import ShellState, narrowed, spares_work
 
 _PATHS = "path literalpath lp pspath filepath"
 _VALUED = (
@@ -24,10 +24,10 @@ def is_cmdlet_call(call: Call) -> bool:
     return "-" in call.program or any(map(_CMDLET_PARAMETER.fullmatch, call.args))
 
 
-def _paths(session: Session, call: Call, parameters: Parameters, operands: list[str]) -> list[str]:
+def _paths(state: ShellState, call: Call, parameters: Parameters, operands: list[str]) -> list[str]:
     paths = parameters.values(_PATHS) + operands or call.stdin.splitlines()
     # A provider's name may come first, as in `FileSystem::C:\`.
-    return [session.expand_tilde(path.rpartition("::")[2]) for path in paths]
+    return [state.expand_tilde(path.rpartition("::")[2]) for path in paths]
 
 
 def _selected(path: str, parameters: Parameters, *, lists_folder: bool = False) -> list[str]:
@@ -40,7 +40,7 @@ def _selected(path: str, parameters: Parameters, *, lists_folder: bool = False) 
     return [f"{path}{depth}/*"] if lists_folder and not is_file else [path]
 
 
-def _remove(session: Session, call: Call) -> str:
+def _remove(state: ShellState, call: Call) -> str:
     switches = [arg.lower() for arg in call.args if _CMD_SWITCHES.fullmatch(arg)]
     if call.program in ("rd", "rmdir", "del", "erase") and switches:
         recursive = "/s" in "".join(switches)
@@ -49,7 +49,7 @@ def _remove(session: Session, call: Call) -> str:
             is_search = recursive and call.program in ("del", "erase") and has_wildcard(path)
             folder, slash, name = path.replace("\\", "/").rpartition("/")
             searched = f"{folder if slash else '.'}/**/{name}"
-            session.access("delete", searched if is_search else path, call.source, recursive=recursive)
+            state.access("delete", searched if is_search else path, call.source, recursive=recursive)
     elif call.program == "rm" and not is_cmdlet_call(call):
         options = Options(call.args)
         recursive = any(
@@ -57,25 +57,25 @@ def _remove(session: Session, call: Call) -> str:
         )
         # As an alias of Remove-Item, it takes paths from a pipe.
         for path in () if options.has("--help --version") else options.operands or call.stdin.splitlines():
-            session.access("delete", path, call.source, recursive=recursive or "/**/" in path)
+            state.access("delete", path, call.source, recursive=recursive or "/**/" in path)
     else:
-        _remove_item(session, call)
+        _remove_item(state, call)
     return ""
 
 
-def _remove_item(session: Session, call: Call) -> None:
+def _remove_item(state: ShellState, call: Call) -> None:
     parameters = Parameters(call.args, _VALUED, _SWITCHES)
     if parameters.is_on("whatif") or parameters.is_on("wi"):
         return
-    for path in _paths(session, call, parameters, parameters.operands):
+    for path in _paths(state, call, parameters, parameters.operands):
         for selected in _selected(path, parameters):
             recursive = (
                 parameters.is_on("recurse") or "-rf" in call.args or ("/**/" in selected and call.program != "rmdir")
             )
-            session.access("delete", selected, call.source, recursive=recursive)
+            state.access("delete", selected, call.source, recursive=recursive)
 
 
-def _list(session: Session, call: Call) -> str:
+def _list(state: ShellState, call: Call) -> str:
     if call.program == "ls" and not is_cmdlet_call(call):
         options = Options(call.args)
         if not options.has("-d") and any(not has_wildcard(path) for path in options.operands):
@@ -84,15 +84,15 @@ def _list(session: Session, call: Call) -> str:
         return "\n".join(options.operands or ["*"])
     parameters = Parameters(call.args, _VALUED, _SWITCHES)
     parameters.named.setdefault("filter", []).extend(parameters.operands[1:2] if "," not in call.args else ())
-    paths = _paths(session, call, parameters, parameters.operands if "," in call.args else parameters.operands[:1])
-    session.budget.steps.spend(len(paths) * len(parameters.values("filter include")))
+    paths = _paths(state, call, parameters, parameters.operands if "," in call.args else parameters.operands[:1])
+    state.budget.steps.spend(len(paths) * len(parameters.values("filter include")))
     listed = "\n".join(found for path in paths or ["."] for found in _selected(path, parameters, lists_folder=True))
     return narrowed(listed) if parameters.is_on("file") and not parameters.is_on("recurse") else listed
 
 
-def _same_paths(session: Session, call: Call) -> str:
+def _same_paths(state: ShellState, call: Call) -> str:
     parameters = Parameters(call.args, _VALUED, _SWITCHES)
-    paths = _paths(session, call, parameters, parameters.operands)
+    paths = _paths(state, call, parameters, parameters.operands)
     if call.program == "join-path":
         return "/".join(paths + parameters.values("childpath"))
     if call.program == "split-path":
@@ -100,50 +100,48 @@ def _same_paths(session: Session, call: Call) -> str:
     return "\n".join(paths)
 
 
-def _get_content(session: Session, call: Call) -> str:
+def _get_content(state: ShellState, call: Call) -> str:
     parameters = Parameters(call.args, _VALUED, _SWITCHES)
     operands = parameters.operands
     if call.program in ("select-string", "sls"):
         operands = operands["pattern" not in parameters.named :]
-    paths = _paths(session, call, parameters, operands)
+    paths = _paths(state, call, parameters, operands)
     for path in paths:
-        session.access("read", path, call.source)
-    return session.read_file(paths[0]) if paths and call.program in ("get-content", "gc", "type") else UNKNOWN
+        state.access("read", path, call.source)
+    return state.read_file(paths[0]) if paths and call.program in ("get-content", "gc", "type") else UNKNOWN
 
 
-def _findstr(session: Session, call: Call) -> None:
+def _findstr(state: ShellState, call: Call) -> None:
     has_pattern = any(arg.lower().startswith("/c:") for arg in call.args)
     for path in [arg for arg in call.args if not re.match(r"/[a-zA-Z](?::|\Z)", arg)][not has_pattern :]:
-        session.access("read", path, call.source)
+        state.access("read", path, call.source)
 
 
-def _set_content(session: Session, call: Call) -> str:
+def _set_content(state: ShellState, call: Call) -> str:
     parameters = Parameters(call.args, _VALUED, _SWITCHES)
     named = parameters.values(_PATHS)
     text = "\n".join(parameters.values("value inputobject") + parameters.operands[not named :]) or call.stdin
     for path in () if parameters.is_on("whatif") else named or parameters.operands[:1]:
-        path = "/".join([session.expand_tilde(path), *parameters.values("name")])
-        session.access("write", path, call.source)
-        session.write_file(
-            path, text + "\n", append=call.program in ("add-content", "ac") or parameters.is_on("append")
-        )
+        path = "/".join([state.expand_tilde(path), *parameters.values("name")])
+        state.access("write", path, call.source)
+        state.write_file(path, text + "\n", append=call.program in ("add-content", "ac") or parameters.is_on("append"))
     return ""
 
 
-def transfer(session: Session, call: Call, sources: list[str], destination: str, *, moves: bool) -> None:
+def transfer(state: ShellState, call: Call, sources: list[str], destination: str, *, moves: bool) -> None:
     for path in sources:
-        session.access("read", path, call.source)
-        if destination and (text := session.read_file(path)) != UNKNOWN:
-            session.write_file(destination, text)
-            session.write_file(f"{destination}/{base_name(path)}", text)
+        state.access("read", path, call.source)
+        if destination and (text := state.read_file(path)) != UNKNOWN:
+            state.write_file(destination, text)
+            state.write_file(f"{destination}/{base_name(path)}", text)
         if moves:
-            session.access("move", path, call.source, recursive=True)
+            state.access("move", path, call.source, recursive=True)
         if destination and base_name(path).strip(".*"):
-            session.access("write", f"{destination}/{base_name(path)}", call.source)
-    session.access("write", destination, call.source)
+            state.access("write", f"{destination}/{base_name(path)}", call.source)
+    state.access("write", destination, call.source)
 
 
-def _copy_item(session: Session, call: Call) -> None:
+def _copy_item(state: ShellState, call: Call) -> None:
     parameters = Parameters([arg for arg in call.args if not _CMD_SWITCHES.fullmatch(arg)], _VALUED, _SWITCHES)
     if parameters.is_on("whatif"):
         return
@@ -151,21 +149,21 @@ def _copy_item(session: Session, call: Call) -> None:
     named = parameters.values("destination destinationpath newname")
     destination = named[0] if named else operands.pop() if operands else ""
     moves = call.program.startswith(("m", "r"))
-    transfer(session, call, _paths(session, call, parameters, operands), session.expand_tilde(destination), moves=moves)
+    transfer(state, call, _paths(state, call, parameters, operands), state.expand_tilde(destination), moves=moves)
 
 
-def _robocopy(session: Session, call: Call) -> None:
+def _robocopy(state: ShellState, call: Call) -> None:
     source, destination, *_ = [*call.args, "", ""]
-    transfer(session, call, [source], destination, moves=False)
+    transfer(state, call, [source], destination, moves=False)
     if {"/mir", "/purge"} & set(map(str.lower, call.args)):
-        session.access("delete", f"{destination}/**/{UNKNOWN}", call.source, recursive=True)
+        state.access("delete", f"{destination}/**/{UNKNOWN}", call.source, recursive=True)
 
 
-def _change_rights(session: Session, call: Call) -> None:
+def _change_rights(state: ShellState, call: Call) -> None:
     switches = {arg.lower().partition(":")[0] for arg in call.args}
     is_change = switches & {"/grant", "/deny", "/remove", "/reset", "/setowner", "/inheritance"}
     for path in call.args if is_change or call.program != "icacls" else ():
-        session.access("write", path, call.source, recursive=bool(switches & {"/t", "/r"}))
+        state.access("write", path, call.source, recursive=bool(switches & {"/t", "/r"}))
 
 
 HANDLERS = {

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 
 from fleet.policy.paths import UNKNOWN
 from fleet.policy.shell.options import Options
-from fleet.policy.shell.session import Mount, Session
+from fleet.policy.shell.state import Mount, ShellState
 
 _VOLUME = re.compile(r"((?:/?[A-Za-z]:)?[^:]+):(/[^:]*)(?::(.*))?")
 # Anything else is the name of a volume.
 _FOLDER = re.compile(rf"[./\\{UNKNOWN}]|[A-Za-z]:")
 
 
-def mounts_of(host: Session, options: Options) -> tuple[Mount, ...]:
-    """The innermost first, since it hides the one that it lies in."""
+def mounts_of(host: ShellState, options: Options) -> tuple[Mount, ...]:
+    """A container's mounts. The innermost is first, since it hides the one that it lies in."""
     mounts = (
         Mount(host.path(target), host.path(source) if _FOLDER.match(source) else UNKNOWN, host.remote, is_read_only)
         for source, target, is_read_only in _requested(options)

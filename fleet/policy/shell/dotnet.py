@@ -6,7 +6,7 @@ from fleet.formats.action import Verb
 from fleet.policy.paths import UNKNOWN
 from fleet.policy.shell.downloads import save_download
 from fleet.policy.shell.printing import decode_base64
-from fleet.policy.shell.session import DOWNLOAD, Session
+from fleet.policy.shell.state import DOWNLOAD, ShellState
 
 _SAME_VALUE = ("path", "fullname", "providerpath", "content", "source", "name", "result", "tostring", "trim", "trimend")
 _FILE_METHODS: dict[str, tuple[Verb, ...]] = {
@@ -46,39 +46,39 @@ def read_member(owner: list[str], name: str) -> list[str]:
     return owner if name in _SAME_VALUE or DOWNLOAD in owner else [UNKNOWN]
 
 
-def call_method(session: Session, owner: list[str], name: str, args: list[str], source: str) -> list[str]:
+def call_method(state: ShellState, owner: list[str], name: str, args: list[str], source: str) -> list[str]:
     target = "".join(owner[:1])
     if name.startswith(("downloadstring", "downloaddata", "getstringasync")):
         return [DOWNLOAD]
     if name == "downloadfile" and args:
-        save_download(session, args[-1], source)
+        save_download(state, args[-1], source)
     elif name in ("stop", "kill", "pause") and not args:
-        session.run(["stop-service", target], "", source)
+        state.run(["stop-service", target], "", source)
     elif target.endswith(("io.file]", "io.directory]")):
         for verb, path in zip(_FILE_METHODS.get(name, ()), args, strict=False):
-            session.access(verb, path, source, recursive=verb == "delete" and args[1:] == ["True"])
+            state.access(verb, path, source, recursive=verb == "delete" and args[1:] == ["True"])
     elif target.endswith("scriptblock]") or name == "newscriptblock":
-        block = f"{UNKNOWN}created{len(session.functions)}"
-        session.functions[block] = lambda caller, _, __: caller.script("powershell", "\n".join(args), source)
+        block = f"{UNKNOWN}created{len(state.functions)}"
+        state.functions[block] = lambda caller, _, __: caller.script("powershell", "\n".join(args), source)
         return [block]
     elif name == "invokescript":
-        return [session.script("powershell", "\n".join(args), source)]
+        return [state.script("powershell", "\n".join(args), source)]
     elif name == "invoke":
-        return [session.run([target, *args], "", source)]
+        return [state.run([target, *args], "", source)]
     elif target.endswith("process]") and name == "start":
-        return [session.run(["start-process", *args], "", source)]
+        return [state.run(["start-process", *args], "", source)]
     elif name == "delete" and args == ["True"]:
-        session.access("delete", target, source, recursive=True)
-    return _text_method(session, owner, name, args)
+        state.access("delete", target, source, recursive=True)
+    return _text_method(state, owner, name, args)
 
 
-def _text_method(session: Session, owner: list[str], name: str, args: list[str]) -> list[str]:
+def _text_method(state: ShellState, owner: list[str], name: str, args: list[str]) -> list[str]:
     if name == "gettemppath":
-        return [session.environment("TEMP")]
+        return [state.environment("TEMP")]
     if not args:
         return read_member(owner, name)
     if name == "getfolderpath" and args[0].lower() in _FOLDERS:
-        return [session.place.home + _FOLDERS[args[0].lower()]]
+        return [state.place.home + _FOLDERS[args[0].lower()]]
     if name == "replace":
         return _replaced(" ".join(owner), args)
     results = {"combine": "/".join(args), "concat": "".join(args), "getstring": args[0], "getfullpath": args[0]}

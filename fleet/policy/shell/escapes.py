@@ -3,7 +3,7 @@
 import re
 
 from fleet.policy.paths import UNKNOWN
-from fleet.policy.shell.session import DOWNLOAD
+from fleet.policy.shell.state import DOWNLOAD
 
 _ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{1,2}|u[0-9a-fA-F]{1,4}|U[0-9a-fA-F]{1,8}|0?[0-7]{1,3}|[\\'\"nrt])")
 # A NUL separates names as a newline does. Our own markers cannot be typed.

@@ -8,7 +8,7 @@ from fleet.policy.findings import Call
 from fleet.policy.paths import UNKNOWN
 from fleet.policy.shell.cmdlets import transfer
 from fleet.policy.shell.options import Options
-from fleet.policy.shell.session import Session
+from fleet.policy.shell.state import ShellState
 
 
 class Usage(NamedTuple):
@@ -57,7 +57,7 @@ _BY_PROGRAM = {program: usage for programs, usage in USAGES.items() for program 
 _CHANGING_SQL = re.compile(r"(?im)(?:^|;)[ \t]*+(?:insert|update|delete|replace|drop|alter|create)\b")
 
 
-def _use(session: Session, call: Call) -> None:
+def _use(state: ShellState, call: Call) -> None:
     usage = _BY_PROGRAM[call.program]
     options = Options(call.args, usage.valued)
     operands = options.operands[usage.first_unless is not None and not options.has(usage.first_unless) :]
@@ -74,23 +74,23 @@ def _use(session: Session, call: Call) -> None:
         operands = operands[:1]
     elif options.has("--include -g --glob --iglob"):
         globs = [glob for glob in options.values("--include -g --glob --iglob") if not glob.startswith("!")]
-        session.budget.steps.spend(len(operands) * len(globs))
+        state.budget.steps.spend(len(operands) * len(globs))
         operands = operands + [f"{folder}/{glob}" for folder in operands or ["."] for glob in globs]
     recursive = options.has(usage.recursive)
     for verb in verbs:
         for operand in operands:
-            session.access(verb, operand, call.source, recursive=recursive)
-    _use_options(session, call, options, usage.reads, usage.writes)
+            state.access(verb, operand, call.source, recursive=recursive)
+    _use_options(state, call, options, usage.reads, usage.writes)
 
 
-def _use_options(session: Session, call: Call, options: Options, reads: str, writes: str) -> None:
+def _use_options(state: ShellState, call: Call, options: Options, reads: str, writes: str) -> None:
     for path in options.values(reads):
-        session.access("read", path, call.source)
+        state.access("read", path, call.source)
     for path in options.values(writes):
-        session.access("write", path, call.source)
+        state.access("write", path, call.source)
 
 
-def _copy(session: Session, call: Call) -> None:
+def _copy(state: ShellState, call: Call) -> None:
     valued = {
         "scp": "-i -P -o -F -J",
         "rsync": "-e --rsh --exclude --include --filter -f --exclude-from",
@@ -105,55 +105,55 @@ def _copy(session: Session, call: Call) -> None:
     if call.program in ("scp", "rsync") and re.match(r"[^/]{2,}:", destination):
         destination = ""
     if call.program == "ln":
-        session.access("write", destination, call.source)
+        state.access("write", destination, call.source)
     else:
-        transfer(session, call, sources, destination, moves=call.program == "mv")
+        transfer(state, call, sources, destination, moves=call.program == "mv")
     if destination and any(name.startswith("--del") and name != "--delay-updates" for name, _ in options.given):
-        session.access("delete", f"{destination}/**/{UNKNOWN}", call.source, recursive=True)
+        state.access("delete", f"{destination}/**/{UNKNOWN}", call.source, recursive=True)
 
 
-def _remove_trees(session: Session, call: Call) -> None:
+def _remove_trees(state: ShellState, call: Call) -> None:
     for path in Options(call.args).operands:
-        session.access("delete", path, call.source, recursive=True)
+        state.access("delete", path, call.source, recursive=True)
 
 
-def _dd(session: Session, call: Call) -> None:
+def _dd(state: ShellState, call: Call) -> None:
     for name, _, path in (arg.partition("=") for arg in call.args):
         if name in ("if", "of"):
-            session.access("read" if name == "if" else "write", path, call.source)
+            state.access("read" if name == "if" else "write", path, call.source)
 
 
-def _tar(session: Session, call: Call) -> None:
+def _tar(state: ShellState, call: Call) -> None:
     args = [f"-{call.args[0]}", *call.args[1:]] if call.args and not call.args[0].startswith("-") else call.args
     options = Options(args, "-f --file -C --directory --exclude -X -T")
     if options.has("-c -r -u --create"):
         for path in options.operands:
-            session.access("read", "/".join([*options.values("-C --directory")[-1:], path]), call.source)
-        _use_options(session, call, options, "", "-f --file")
+            state.access("read", "/".join([*options.values("-C --directory")[-1:], path]), call.source)
+        _use_options(state, call, options, "", "-f --file")
     elif options.has("-x --extract"):
-        _use_options(session, call, options, "", "-C --directory")
+        _use_options(state, call, options, "", "-C --directory")
 
 
-def _mount(session: Session, call: Call) -> None:
+def _mount(state: ShellState, call: Call) -> None:
     for path in Options(call.args, "-t -o --types --options").operands[1:]:
-        session.access("write", path, call.source)
+        state.access("write", path, call.source)
 
 
-def _plutil(session: Session, call: Call) -> None:
+def _plutil(state: ShellState, call: Call) -> None:
     if not {"-insert", "-replace", "-remove", "-convert"}.isdisjoint(call.args) and "-o" not in call.args:
-        session.access("write", call.args[-1], call.source)
+        state.access("write", call.args[-1], call.source)
 
 
-def _sqlite(session: Session, call: Call) -> None:
+def _sqlite(state: ShellState, call: Call) -> None:
     path, *statements = [arg for arg in call.args if not arg.startswith("-")] or [""]
     changes = _CHANGING_SQL.search("\n".join([*statements, call.stdin]))
-    session.access("write" if changes else "read", path, call.source)
+    state.access("write" if changes else "read", path, call.source)
 
 
-def _openssl(session: Session, call: Call) -> None:
+def _openssl(state: ShellState, call: Call) -> None:
     shows_the_key = call.args[:1] in (["rsa"], ["ec"], ["pkey"], ["base64"], ["enc"]) and "-pubout" not in call.args
     if shows_the_key and "-in" in call.args[:-1]:
-        session.access("read", call.args[call.args.index("-in") + 1], call.source)
+        state.access("read", call.args[call.args.index("-in") + 1], call.source)
 
 
 HANDLERS = {

@@ -7,7 +7,7 @@ from fleet.policy.findings import Call
 from fleet.policy.paths import UNKNOWN
 from fleet.policy.shell.cmdlets import transfer
 from fleet.policy.shell.literals import STRING, Literals
-from fleet.policy.shell.session import Session, check_depth
+from fleet.policy.shell.state import ShellState, check_depth
 
 _FUNCTIONS = {
     "run": "system popen Popen run call check_call check_output getoutput getstatusoutput exec execSync execFile"
@@ -43,10 +43,10 @@ _FOLDER_OPTION = re.compile(r"\b(?:cwd|chdir) *+[:=]")
 _BACKTICKS_RUN = ("perl", "ruby", "php")
 
 
-def follow_code(session: Session, call: Call, code: str) -> None:
+def follow_code(state: ShellState, call: Call, code: str) -> None:
     if len(code) > 10_000 and call.program not in _BACKTICKS_RUN and not any(name in code for name in _KINDS):
         return
-    literals = Literals(session, code)
+    literals = Literals(state, code)
     literals.variables["$0"] = [call.stdin if "awk" in call.program else UNKNOWN]
     for token in _TOKEN.finditer(code):
         string = token["string"]
@@ -55,16 +55,16 @@ def follow_code(session: Session, call: Call, code: str) -> None:
         elif token["bound"]:
             literals.forget(re.findall(r"[\w$]+", re.split(" in | of ", token["bound"])[0]))
         elif token["function"]:
-            session.budget.steps.spend()
-            _follow_call(session, call, code, token, literals)
+            state.budget.steps.spend()
+            _follow_call(state, call, code, token, literals)
         elif token["command"] or (string and string[0] == "`" and call.program in _BACKTICKS_RUN):
-            session.script("bash", token["command"] or string[1:-1], call.source)
+            state.script("bash", token["command"] or string[1:-1], call.source)
         elif string and "awk" in call.program and (piped := _PIPED.match(code, token.end())):
             # `"command" | getline`, and `print "command" | "sh"`.
-            session.script("bash", piped[1] or string[1:-1], call.source, string[1:-1])
+            state.script("bash", piped[1] or string[1:-1], call.source, string[1:-1])
 
 
-def _follow_call(session: Session, call: Call, code: str, token: re.Match[str], literals: Literals) -> None:
+def _follow_call(state: ShellState, call: Call, code: str, token: re.Match[str], literals: Literals) -> None:
     name, kind = token["function"], _KINDS[token["function"]]
     values = literals.at(token.end(), is_bracketed=token[0].endswith("("))
     if name == "Deno.Command" or not values:
@@ -72,21 +72,21 @@ def _follow_call(session: Session, call: Call, code: str, token: re.Match[str], 
     if not values:
         return
     if name == "eval" or (name == "exec" and call.program.startswith("py")):
-        session.depth = check_depth(session.depth + 1)
-        follow_code(session, call, values[0])
-        session.depth -= 1
+        state.depth = check_depth(state.depth + 1)
+        follow_code(state, call, values[0])
+        state.depth -= 1
     elif kind == "run" and (len(values) == 1 or " " in values[0]):
-        _child(session, code, token.end(), literals).script("bash", values[0], call.source)
+        _child(state, code, token.end(), literals).script("bash", values[0], call.source)
     elif kind == "run":
-        _child(session, code, token.end(), literals).run(values[name in ("execvp", "execlp") :], "", call.source)
+        _child(state, code, token.end(), literals).run(values[name in ("execvp", "execlp") :], "", call.source)
     elif kind in ("copy", "move"):
-        paths = list(map(session.expand_tilde, values))
-        transfer(session, call, paths[:1], "".join(paths[1:2]), moves=kind == "move")
+        paths = list(map(state.expand_tilde, values))
+        transfer(state, call, paths[:1], "".join(paths[1:2]), moves=kind == "move")
     elif kind == "chdir":
-        session.change_folder(session.expand_tilde(values[0]))
+        state.change_folder(state.expand_tilde(values[0]))
     elif verb := _verb_of(name, values, code[literals.position : literals.position + 10]):
         is_tree = kind == "delete-tree" or (kind == "delete" and "recursive" in code[token.end() : literals.position])
-        session.access(verb, session.expand_tilde(values[0]), call.source, recursive=is_tree)
+        state.access(verb, state.expand_tilde(values[0]), call.source, recursive=is_tree)
 
 
 def _option(name: re.Pattern[str], code: str, start: int, literals: Literals) -> list[str]:
@@ -98,8 +98,8 @@ def _option(name: re.Pattern[str], code: str, start: int, literals: Literals) ->
     return values
 
 
-def _child(session: Session, code: str, start: int, literals: Literals) -> Session:
-    child = session.child()
+def _child(state: ShellState, code: str, start: int, literals: Literals) -> ShellState:
+    child = state.child()
     for folder in _option(_FOLDER_OPTION, code, start, literals)[:1]:
         child.change_folder(folder)
     return child

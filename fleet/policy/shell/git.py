@@ -7,7 +7,7 @@ from typing import NamedTuple
 from fleet.policy.findings import Call
 from fleet.policy.paths import UNKNOWN
 from fleet.policy.shell.options import Options
-from fleet.policy.shell.session import Session
+from fleet.policy.shell.state import ShellState
 
 DASHED = ("git-push", "git-reset", "git-clean", "git-checkout", "git-restore", "git-send-pack")
 
@@ -33,11 +33,11 @@ def git_command(args: list[str]) -> GitCommand:
     return GitCommand(name, rest, config, options.values("-C"))
 
 
-def _git(session: Session, call: Call) -> str | None:
+def _git(state: ShellState, call: Call) -> str | None:
     command = git_command(call.args)
     if command.name == "config":
-        _remember_alias(session, Options(command.args, "-f --file").operands)
-    child = session.child()
+        _remember_alias(state, Options(command.args, "-f --file").operands)
+    child = state.child()
     for folder in command.folders:
         child.change_folder(folder)
     if alias := _alias(child, command):
@@ -49,48 +49,48 @@ def _git(session: Session, call: Call) -> str | None:
         words = [word.strip("'\"") for word in alias.split()]
         return child.run(["git", *(f"-c{setting}" for setting in settings), *words, *command.args], "", call.source)
     _follow_subcommand(child, command, call.source)
-    return session.place.roots[0] if command.name == "rev-parse" and "--show-toplevel" in command.args else None
+    return state.place.roots[0] if command.name == "rev-parse" and "--show-toplevel" in command.args else None
 
 
-def _remember_alias(session: Session, operands: list[str]) -> None:
+def _remember_alias(state: ShellState, operands: list[str]) -> None:
     key, *value = operands[operands[:1] == ["set"] :] or [""]
     if key.lower().startswith("alias."):
-        session.variables[key.lower()] = value
+        state.variables[key.lower()] = value
 
 
-def _alias(session: Session, command: GitCommand) -> str:
+def _alias(state: ShellState, command: GitCommand) -> str:
     key = f"alias.{command.name.lower()}"
     if command.name in ("push", "reset", "clean"):
         return ""
-    if (defined := dict(command.config).get(key)) or key in session.variables:
-        return defined or " ".join(session.variables[key])
-    for name, value in session.variables.items() if "GIT_CONFIG_COUNT" in session.variables else ():
+    if (defined := dict(command.config).get(key)) or key in state.variables:
+        return defined or " ".join(state.variables[key])
+    for name, value in state.variables.items() if "GIT_CONFIG_COUNT" in state.variables else ():
         if name.startswith("GIT_CONFIG_KEY_") and value == [key]:
-            return " ".join(session.lookup(name.replace("KEY", "VALUE")))
+            return " ".join(state.lookup(name.replace("KEY", "VALUE")))
     return ""
 
 
-def _follow_subcommand(session: Session, command: GitCommand, source: str) -> None:
+def _follow_subcommand(state: ShellState, command: GitCommand, source: str) -> None:
     if command.name == "rebase":
         for script in Options(command.args, "-x --exec").values("-x --exec"):
-            session.script("bash", script, source)
+            state.script("bash", script, source)
     elif command.name == "submodule" and "foreach" in command.args:
-        session.change_folder("(submodule)")
+        state.change_folder("(submodule)")
         words = Options(command.args[command.args.index("foreach") + 1 :], leading=True).operands
-        session.script("bash", words[0] if len(words) == 1 else shlex.join(words), source)
+        state.script("bash", words[0] if len(words) == 1 else shlex.join(words), source)
     elif command.name == "for-each-repo":
-        session.run(["git", *Options(command.args, "--config", leading=True).operands], "", source)
+        state.run(["git", *Options(command.args, "--config", leading=True).operands], "", source)
     elif command.name == "bisect" and command.args[:1] == ["run"]:
-        session.run(command.args[1:], "", source)
+        state.run(command.args[1:], "", source)
     elif command.name in ("show", "cat-file", "diff", "blame", "grep"):
         options = Options(command.args, "-e -S -G --format --pretty")
         operands = options.operands[command.name == "grep" and not options.has("-e") :]
         for operand in () if options.has("--stat --name-only --name-status --quiet") else operands:
             if not operand.startswith((":!", ":^", ":(")):
-                session.access("read", operand.rpartition(":")[2], source)
+                state.access("read", operand.rpartition(":")[2], source)
     elif command.name == "rm" and not (options := Options(command.args)).has("--cached -n --dry-run"):
         for operand in options.operands:
-            session.access("delete", operand, source)
+            state.access("delete", operand, source)
 
 
 HANDLERS = {"git": _git}

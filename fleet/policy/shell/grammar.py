@@ -18,7 +18,7 @@ _STAGE = re.compile(r"(?<![\w|])(\|[\n ]*+)?\bc(\d+)\b")
 
 
 def is_plain_list(outline: str) -> bool:
-    """Most commands are only chains and pipes, and need no grammar: the hook then need not load one."""
+    """Whether it has only chains and pipes. Most commands do, and the hook then need not load a grammar."""
     return bool(_PLAIN_LIST.fullmatch(outline))
 
 
@@ -29,7 +29,7 @@ def stages(outline: str) -> Iterator[tuple[int, bool]]:
 
 @lru_cache(maxsize=64)
 def tree_of(dialect: Literal["bash", "powershell"], outline: str) -> "Node | None":
-    """None if the outline has a syntax error."""
+    """The outline's syntax tree, or None if it has a syntax error."""
     from tree_sitter import Parser
 
     # A parser cannot be shared between threads.

@@ -5,7 +5,7 @@ import re
 from fleet.policy.findings import Call
 from fleet.policy.paths import UNKNOWN
 from fleet.policy.shell.options import Options
-from fleet.policy.shell.session import DOWNLOAD, Session
+from fleet.policy.shell.state import DOWNLOAD, ShellState
 
 # Programs -> their options that carry code, and their other options that take a value.
 _LANGUAGES = {
@@ -21,17 +21,17 @@ _OPTIONS = {program: options for programs, options in _LANGUAGES.items() for pro
 _EVALUATED_FETCH = r"(?<![\w.])(?:exec|eval)\([^\n;]{0,80}?(urlopen|requests\.get|fetch\(|\(.https?:|stdin)"
 
 
-def _interpret(session: Session, call: Call) -> None:
-    code = _code_of(session, call)
+def _interpret(state: ShellState, call: Call) -> None:
+    code = _code_of(state, call)
     if code.lstrip().startswith(DOWNLOAD) or _evaluates_download(code, call.stdin):
-        session.findings.run_downloads.append(call.source)
+        state.findings.run_downloads.append(call.source)
     elif code.strip(UNKNOWN):
         from fleet.policy.shell.foreign_code import follow_code
 
-        follow_code(session.child(), call, code)
+        follow_code(state.child(), call, code)
 
 
-def _code_of(session: Session, call: Call) -> str:
+def _code_of(state: ShellState, call: Call) -> str:
     carriers, valued = _OPTIONS[call.program]
     args = ["-e" if arg in ("-pe", "eval") else arg for arg in call.args] if "-p" in carriers else call.args
     options = Options(args, f"{carriers} {valued}", leading=True)
@@ -42,13 +42,13 @@ def _code_of(session: Session, call: Call) -> str:
     if options.has("-m") and call.program.startswith("py"):
         # A module counts as a program of that name, as in `python -m pip`.
         if "-m" in args:
-            session.child().run(args[args.index("-m") + 1 :], call.stdin, call.source)
+            state.child().run(args[args.index("-m") + 1 :], call.stdin, call.source)
         return ""
     if call.program == "deno" and options.operands[:1] == ["run"]:
         options = Options(options.operands[1:], leading=True)
         if "".join(options.operands[:1]).startswith(("http://", "https://")):
             return DOWNLOAD
-    return session.read_file(options.operands[0] if options.operands else "-", call.stdin)
+    return state.read_file(options.operands[0] if options.operands else "-", call.stdin)
 
 
 def _evaluates_download(code: str, stdin: str) -> bool:

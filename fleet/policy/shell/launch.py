@@ -18,10 +18,10 @@ from fleet.policy.shell import (
     wrappers,
 )
 from fleet.policy.shell.options import program_name, words
-from fleet.policy.shell.session import DOWNLOAD, Session
+from fleet.policy.shell.state import DOWNLOAD, ShellState
 
 # Returns what the program prints, or None if we cannot tell.
-Handler = Callable[[Session, Call], str | None]
+Handler = Callable[[ShellState, Call], str | None]
 
 _HANDLERS: dict[str, list[Handler]] = {}
 for _module in (builtins, cmdlets, downloads, files, git, interpreters, search, shells, wrappers, printing):
@@ -34,26 +34,26 @@ _VERSIONED = re.compile(r"(python|pypy|perl|ruby|php|node|lua|bash|ksh|zsh)[\d.]
 _OTHER_NAMES = {"hub": "git"} | {f"g{name}": name for name in words("rm find xargs sed timeout env cat cp mv grep tar")}
 
 
-def launch(session: Session, argv: list[str], stdin: str, source: str) -> str:
+def launch(state: ShellState, argv: list[str], stdin: str, source: str) -> str:
     if argv[0].startswith(DOWNLOAD):
-        session.findings.run_downloads.append(source)
+        state.findings.run_downloads.append(source)
         return UNKNOWN
     if argv[0] == UNKNOWN and UNKNOWN not in argv[1:2]:
         # It may be empty or a wrapper, as `$SUDO` is.
-        session.run(argv[1:], stdin, source)
+        state.run(argv[1:], stdin, source)
     call = Call(*_program_of(argv), stdin, source)
     program = call.program
-    session.findings.calls.setdefault(program, []).append(call)
-    printed = _call_function(session, argv[0], call)
+    state.findings.calls.setdefault(program, []).append(call)
+    printed = _call_function(state, argv[0], call)
     if program not in _HANDLERS and (versioned := _VERSIONED.fullmatch(program)):
         call = call._replace(program=versioned[1])
     for handler in _HANDLERS.get(call.program, ()):
-        result = handler(session, call)
+        result = handler(state, call)
         printed = printed if result is None else result
-    if session.files and ("/" in argv[0].replace("\\", "/") or argv[0].endswith((".cmd", ".bat"))):
-        shells.run_written_file(session, argv[0], call)
+    if state.files and ("/" in argv[0].replace("\\", "/") or argv[0].endswith((".cmd", ".bat"))):
+        shells.run_written_file(state, argv[0], call)
     if printed is None:
-        # What a filter makes of a download is still a download, and so with a list of processes.
+        # A filtered download is still a download, and a filtered list of processes is still one.
         return DOWNLOAD if DOWNLOAD in stdin else stdin if stdin.startswith(printing.PROCESSES) else UNKNOWN
     return printed
 
@@ -68,11 +68,11 @@ def _program_of(argv: list[str]) -> tuple[str, list[str]]:
     return _OTHER_NAMES.get(program, program), args
 
 
-def _call_function(session: Session, name: str, call: Call) -> str | None:
-    # It is gone while it runs, which ends recursion.
-    function = session.functions.pop(name, None)
+def _call_function(state: ShellState, name: str, call: Call) -> str | None:
+    # The function is undefined while it runs, so that a recursive one ends.
+    function = state.functions.pop(name, None)
     if function is None:
         return None
-    printed = function(session, call.args, call.stdin)
-    session.functions.setdefault(name, function)
+    printed = function(state, call.args, call.stdin)
+    state.functions.setdefault(name, function)
     return printed

@@ -4,7 +4,7 @@ import re
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from fleet.policy.shell.session import Budget, check_depth
+from fleet.policy.shell.state import Budget, check_depth
 
 _LONG = 1000
 
@@ -43,7 +43,7 @@ class Command(NamedTuple):
 
 
 class Lexer:
-    """It never gives up on a syntax error: it notes it, and reads on."""
+    """Splits a script into commands. It notes a syntax error, and reads on."""
 
     def __init__(self, text: str, budget: Budget, depth: int = 0) -> None:
         self.text = text

@@ -4,7 +4,7 @@ import re
 
 from fleet.policy.paths import UNKNOWN
 from fleet.policy.shell.escapes import unescape
-from fleet.policy.shell.session import Session, check_depth
+from fleet.policy.shell.state import ShellState, check_depth
 
 STRING = "|".join(
     (
@@ -31,8 +31,8 @@ _MAX_TOKENS = 200
 
 
 class Literals:
-    def __init__(self, session: Session, code: str) -> None:
-        self._session = session
+    def __init__(self, state: ShellState, code: str) -> None:
+        self._state = state
         self._code = code
         self.position = 0
         self._tokens_left = 0
@@ -64,7 +64,7 @@ class Literals:
             elif more := self._value(token, depth):
                 is_text = len(current) == len(more) == 1 and mark != "["
                 current = [current[0] + more[0]] if is_text else current + more
-                self._session.budget.characters.spend(sum(map(len, current)) + len(current))
+                self._state.budget.characters.spend(sum(map(len, current)) + len(current))
         return values + ([] if is_option else current)
 
     def assign(self, name: str, position: int, *, adds: bool) -> None:
@@ -99,7 +99,7 @@ class Literals:
 
     def _value(self, token: re.Match[str], depth: int) -> list[str]:
         if token["home"]:
-            return [self._session.place.home]
+            return [self._state.place.home]
         if token["string"]:
             return [_string_value(token["prefix"], token["string"]).replace("$ENV{HOME}", "$HOME")]
         if token["quoted"] is not None:

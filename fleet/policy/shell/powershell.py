@@ -10,7 +10,7 @@ from fleet.policy.shell.grammar import is_plain_list, number_of, stages, text_of
 from fleet.policy.shell.lexer import Command, Part, Word
 from fleet.policy.shell.options import Parameters
 from fleet.policy.shell.powershell_lexer import PowerShellLexer
-from fleet.policy.shell.session import Session, check_depth, narrowed
+from fleet.policy.shell.state import ShellState, check_depth, narrowed
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -49,65 +49,65 @@ class PowerShell:
         self._words = lexer.words
         self._source = lexer.text[:1000]
 
-    def follow(self, outline: str, session: Session, stdin: Value) -> Value:
+    def follow(self, outline: str, state: ShellState, stdin: Value) -> Value:
         if not is_plain_list(outline) and (tree := tree_of("powershell", outline)):
-            return self._node(tree, session, stdin)
-        return self._in_order(outline, session, stdin)
+            return self._node(tree, state, stdin)
+        return self._in_order(outline, state, stdin)
 
     def _parts_of(self, variable: "Node") -> list[Part]:
         number = number_of(variable)
         return [Part("text", UNKNOWN)] if number is None else self._words[number]
 
-    def _in_order(self, outline: str, session: Session, stdin: Value) -> Value:
+    def _in_order(self, outline: str, state: ShellState, stdin: Value) -> Value:
         for word in re.findall(r"\$w(\d+)", outline):
-            stdin = self._word(self._words[int(word)], session)
+            stdin = self._word(self._words[int(word)], state)
         printed: list[Value] = []
         for number, is_piped in stages(outline):
             printed.append(
-                self._command(self._commands[number], session, printed.pop() if is_piped and printed else stdin)
+                self._command(self._commands[number], state, printed.pop() if is_piped and printed else stdin)
             )
         return [item for value in printed for item in value]
 
-    def _node(self, node: "Node", session: Session, stdin: Value) -> Value:
+    def _node(self, node: "Node", state: ShellState, stdin: Value) -> Value:
         while node.child_count == 1 and node.named_child_count == 1 and node.type != "command":
             node = node.children[0]
-        session.budget.steps.spend()
+        state.budget.steps.spend()
         children = node.named_children
         match node.type:
             case "command":
-                return self._in_order(text_of(node), session, stdin)
+                return self._in_order(text_of(node), state, stdin)
             case "variable":
-                return self._word(self._parts_of(node), session)
+                return self._word(self._parts_of(node), state)
             case "pipeline_chain":
                 for stage in children:
-                    stdin = stdin if stage.type == "redirections" else self._node(stage, session, stdin)
+                    stdin = stdin if stage.type == "redirections" else self._node(stage, state, stdin)
                 return stdin
             case "assignment_expression":
-                return self._assign(node, session)
+                return self._assign(node, state)
             case "foreach_statement":
-                return self._foreach(children, session)
+                return self._foreach(children, state)
             case "function_statement" | "script_block_expression":
-                return self._define(node, session)
+                return self._define(node, state)
             case "hash_entry":
                 # As parameters, which is what splatting makes of them.
-                return [f"-{text_of(children[0])}:{' '.join(self._node(children[-1], session, []))}"]
+                return [f"-{text_of(children[0])}:{' '.join(self._node(children[-1], state, []))}"]
             case "decimal_integer_literal" | "hexadecimal_integer_literal":
                 return [text_of(node)]
-        return self._expression(node, session, stdin)
+        return self._expression(node, state, stdin)
 
-    def _expression(self, node: "Node", session: Session, stdin: Value) -> Value:
+    def _expression(self, node: "Node", state: ShellState, stdin: Value) -> Value:
         children = node.named_children
         if node.type in ("member_access", "invokation_expression"):
             is_static = children[0].type == "type_literal"
-            owner = [text_of(children[0]).lower()] if is_static else self._node(children[0], session, [])
+            owner = [text_of(children[0]).lower()] if is_static else self._node(children[0], state, [])
             name = text_of(children[1]).lower()
             if node.type == "member_access":
                 return read_member(owner, name)
-            return call_method(session, owner, name, self._node(children[-1], session, []), self._source)
-        values = [self._node(child, session, stdin) for child in children]
+            return call_method(state, owner, name, self._node(children[-1], state, []), self._source)
+        values = [self._node(child, state, stdin) for child in children]
         if node.type in _BINARY or node.type.endswith(("format_argument_expression", "comparison_argument_expression")):
             result = binary_operation(values[0], text_of(node.children[1]).lower(), values[-1])
-            session.budget.characters.spend(sum(map(len, result)) + len(result))
+            state.budget.characters.spend(sum(map(len, result)) + len(result))
             return result
         if node.type == "element_access":
             index = text_of(children[-1])
@@ -119,34 +119,34 @@ class PowerShell:
         items = [item for value in values for item in value]
         return ["".join(items)] if node.child_count == 2 and text_of(node.children[0]) == "-JOIN" else items
 
-    def _assign(self, node: "Node", session: Session) -> Value:
+    def _assign(self, node: "Node", state: ShellState) -> Value:
         target, operator, source = node.named_children[0], node.named_children[1], node.named_children[-1]
-        value = self._node(source, session, [])
+        value = self._node(source, state, [])
         if variable := re.fullmatch(r"(?:\[.*\] ?)?\$w(\d+)", text_of(target)):
             parts = self._words[int(variable[1])]
             if text_of(operator) == "+=":
-                value = binary_operation(self._word(parts, session), "+", value)
+                value = binary_operation(self._word(parts, state), "+", value)
             name = parts[0].text
-            session.budget.characters.spend(sum(map(len, value)) + len(value))
-            session.variables[name[4:].upper() if name.startswith("env:") else f"${name}"] = value
+            state.budget.characters.spend(sum(map(len, value)) + len(value))
+            state.variables[name[4:].upper() if name.startswith("env:") else f"${name}"] = value
         return []
 
-    def _foreach(self, children: list["Node"], session: Session) -> Value:
+    def _foreach(self, children: list["Node"], state: ShellState) -> Value:
         variable, items, body = children[-3:]
         printed = []
-        for item in dict.fromkeys(self._node(items, session, [])) or [UNKNOWN]:
+        for item in dict.fromkeys(self._node(items, state, [])) or [UNKNOWN]:
             is_filtered = "if" in text_of(body).lower()
-            session.variables[f"${self._parts_of(variable)[0].text}"] = [narrowed(item) if is_filtered else item]
-            printed += self._node(body, session, [])
+            state.variables[f"${self._parts_of(variable)[0].text}"] = [narrowed(item) if is_filtered else item]
+            printed += self._node(body, state, [])
         return printed
 
-    def _define(self, node: "Node", session: Session) -> Value:
+    def _define(self, node: "Node", state: ShellState) -> Value:
         """A script block is a function with a name that cannot be typed."""
         is_named = node.type == "function_statement"
         name = text_of(node.named_children[0]).lower() if is_named else f"{UNKNOWN}block{node.id}"
         names = [self._parts_of(variable)[0].text for variable in _parameters_of(node)]
 
-        def function(caller: Session, args: list[str], stdin: str) -> str:
+        def function(caller: ShellState, args: list[str], stdin: str) -> str:
             given = Parameters(args, " ".join(names), keeps_unknown=True)
             operands = iter(given.operands)
             for key in names:
@@ -155,60 +155,58 @@ class PowerShell:
             body = node.named_children[is_named:]
             return "\n".join(item for child in body for item in self._node(child, caller, []))
 
-        session.functions[name] = function
+        state.functions[name] = function
         return [] if is_named else [name]
 
-    def _command(self, command: Command, session: Session, stdin: Value) -> Value:
-        argv = [item for word in command.words for item in self._word(word, session)]
+    def _command(self, command: Command, state: ShellState, stdin: Value) -> Value:
+        argv = [item for word in command.words for item in self._word(word, state)]
         name = argv[0].lower() if argv else ""
-        if name in session.functions:
+        if name in state.functions:
             argv[0] = name
         if "-" not in name and name not in _LISTS_WITH_COMMAS and "," in argv:
             argv = "\0".join(argv).replace("\0,\0", ",").split("\0")
-        printed = session.run(argv, "\n".join(stdin), command.source).removesuffix("\n") if argv else "\n".join(stdin)
-        blocks = [arg for arg in argv[1:] if arg.startswith(UNKNOWN) and arg in session.functions]
+        printed = state.run(argv, "\n".join(stdin), command.source).removesuffix("\n") if argv else "\n".join(stdin)
+        blocks = [arg for arg in argv[1:] if arg.startswith(UNKNOWN) and arg in state.functions]
         if blocks and name not in _PRINTING:
-            printed = self._run_blocks(blocks, session, stdin if name in _FOR_EACH else [], command.source, printed)
+            printed = self._run_blocks(blocks, state, stdin if name in _FOR_EACH else [], command.source, printed)
         for redirect in command.redirects:
-            operand = " ".join(self._word(redirect.target, session))
-            session.access("read" if redirect.operator == "<" else "write", operand, command.source)
+            operand = " ".join(self._word(redirect.target, state))
+            state.access("read" if redirect.operator == "<" else "write", operand, command.source)
             if redirect.operator in (">", ">>"):
-                session.write_file(operand, printed + "\n", append=redirect.operator == ">>")
+                state.write_file(operand, printed + "\n", append=redirect.operator == ">>")
         return printed.split("\n") if printed else []
 
-    def _run_blocks(self, blocks: list[str], session: Session, items: Value, source: str, printed: str) -> str:
+    def _run_blocks(self, blocks: list[str], state: ShellState, items: Value, source: str, printed: str) -> str:
         results = []
         for item in dict.fromkeys(items) or [UNKNOWN]:
-            session.variables["$_"] = session.variables["$psitem"] = [
-                narrowed(item) if "if" in source.lower() else item
-            ]
-            results += [session.run([block], "", source) for block in blocks]
+            state.variables["$_"] = state.variables["$psitem"] = [narrowed(item) if "if" in source.lower() else item]
+            results += [state.run([block], "", source) for block in blocks]
         return "\n".join(results) if items else printed
 
-    def _word(self, word: Word, session: Session) -> Value:
+    def _word(self, word: Word, state: ShellState) -> Value:
         if isinstance(word, str):
             return [word]
-        session.budget.steps.spend(len(word))
-        values = [self._part(part, session) for part in word]
+        state.budget.steps.spend(len(word))
+        values = [self._part(part, state) for part in word]
         if len(word) == 1 and word[0].kind != "bare":
-            session.budget.steps.spend(len(values[0]))
+            state.budget.steps.spend(len(values[0]))
             return values[0]
         text = "".join(" ".join(value) for value in values)
-        session.budget.characters.spend(len(text))
-        return [session.expand_tilde(text) if word and word[0].kind == "bare" else text]
+        state.budget.characters.spend(len(text))
+        return [state.expand_tilde(text) if word and word[0].kind == "bare" else text]
 
-    def _part(self, part: Part, session: Session) -> Value:
+    def _part(self, part: Part, state: ShellState) -> Value:
         name = part.text
         if part.kind == "code":
-            session.depth = check_depth(session.depth + 1)
-            value = self.follow(part.text, session, [])
-            session.depth -= 1
+            state.depth = check_depth(state.depth + 1)
+            value = self.follow(part.text, state, [])
+            state.depth -= 1
             return value
         if part.kind != "variable":
             return [part.text]
         if name.startswith("env:") or name in ("home", "pwd"):
-            return [session.environment(name.removeprefix("env:"))]
-        return _CONSTANTS[name] if name in _CONSTANTS else session.variables.get(f"${name}", [UNKNOWN])
+            return [state.environment(name.removeprefix("env:"))]
+        return _CONSTANTS[name] if name in _CONSTANTS else state.variables.get(f"${name}", [UNKNOWN])
 
 
 def _parameters_of(node: "Node") -> Iterator["Node"]:

@@ -3,7 +3,7 @@
 import re
 
 from fleet.policy.shell.lexer import Evidence, Lexer, Part, Redirect, Word
-from fleet.policy.shell.session import Budget
+from fleet.policy.shell.state import Budget
 
 # PowerShell takes typographic quotes and dashes for the plain ones.
 _TYPOGRAPHIC = {"\u2018\u2019\u201a\u201b": "'", "\u201c\u201d\u201e": '"', "\u2013\u2014\u2015": "-", "\u00a0": " "}

@@ -15,7 +15,7 @@ from fleet.policy.shell.bash_lexer import BashLexer
 from fleet.policy.shell.escapes import without_markers
 from fleet.policy.shell.launch import launch
 from fleet.policy.shell.lexer import Evidence
-from fleet.policy.shell.session import MAX_DEPTH, Budget, Dialect, LimitPassed, Session
+from fleet.policy.shell.state import MAX_DEPTH, Budget, Dialect, LimitPassed, ShellState
 
 _ESCAPED_QUOTE = re.compile(r'\\"(?:\w|(?<=[\s(=]\\"))')
 _MAX_IDIOM_SEARCH = 10_000
@@ -27,7 +27,7 @@ _POWERSHELL_VARIABLE = re.compile(r"\$(?!HOME|PWD)(?i:env:|home|pwd|true|false)"
 class _Reading(NamedTuple):
     is_valid: bool
     evidence: Evidence
-    follow: Callable[[Session, str], str]
+    follow: Callable[[ShellState, str], str]
     # No other shell would read it differently.
     is_undisputed: bool = False
     limit: str = ""
@@ -42,7 +42,7 @@ def analyse(command: str, place: Place, shell: Dialect | None = None) -> Finding
     findings = Findings()
     for reading, budget in _readings(text, place, shell):
         try:
-            reading.follow(Session(place, findings, budget, launch, _interpret), "")
+            reading.follow(ShellState(place, findings, budget, launch, _interpret), "")
         except LimitPassed as limit:
             findings.passed_limit = str(limit)
         except RecursionError:
@@ -87,7 +87,7 @@ def _read(dialect: Dialect, text: str, budget: Budget, depth: int) -> _Reading:
     except LimitPassed as error:
         limit = str(error)
 
-    def give_up(_: Session, __: str) -> str:
+    def give_up(_: ShellState, __: str) -> str:
         raise LimitPassed(limit)
 
     # Only a reading that takes the text for a here-document can overrule this one.
@@ -98,8 +98,8 @@ def _read_bash(text: str, budget: Budget, depth: int) -> _Reading:
     lexer = BashLexer(text, budget, depth)
     outline = lexer.script()
 
-    def follow(session: Session, stdin: str) -> str:
-        return bash.Bash(lexer.commands).follow(outline, session, stdin)
+    def follow(state: ShellState, stdin: str) -> str:
+        return bash.Bash(lexer.commands).follow(outline, state, stdin)
 
     is_disputed = (
         any(sign in text for sign in _DISPUTED)
@@ -118,19 +118,19 @@ def _read_powershell(text: str, budget: Budget, depth: int) -> _Reading:
     lexer = PowerShellLexer(text, budget, depth)
     outline = lexer.script()
 
-    def follow(session: Session, stdin: str) -> str:
-        return "\n".join(powershell.PowerShell(lexer).follow(outline, session, [stdin] if stdin else []))
+    def follow(state: ShellState, stdin: str) -> str:
+        return "\n".join(powershell.PowerShell(lexer).follow(outline, state, [stdin] if stdin else []))
 
     return _Reading(lexer.is_valid and powershell.is_well_formed(outline), lexer.evidence, follow)
 
 
 def _read_cmd(text: str, _: Budget, __: int) -> _Reading:
     # Any text is valid cmd, so this reading never overrules another.
-    return _Reading(False, Evidence.IDIOM, lambda session, stdin: cmd.follow(session, text, stdin))
+    return _Reading(False, Evidence.IDIOM, lambda state, stdin: cmd.follow(state, text, stdin))
 
 
 _READERS = {"bash": _read_bash, "powershell": _read_powershell, "cmd": _read_cmd}
 
 
-def _interpret(session: Session, dialect: Dialect, text: str, stdin: str) -> str:
-    return _read(dialect, text, session.budget, session.depth).follow(session, stdin)
+def _interpret(state: ShellState, dialect: Dialect, text: str, stdin: str) -> str:
+    return _read(dialect, text, state.budget, state.depth).follow(state, stdin)

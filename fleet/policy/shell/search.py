@@ -7,7 +7,7 @@ from itertools import pairwise
 from fleet.policy.findings import Call
 from fleet.policy.paths import UNKNOWN
 from fleet.policy.shell.options import Options
-from fleet.policy.shell.session import Session, spares_work
+from fleet.policy.shell.state import ShellState, spares_work
 
 _EXEC = ("-exec", "-execdir", "-ok", "-okdir")
 _NAME_TESTS = ("-name", "-iname")
@@ -35,20 +35,20 @@ _PARALLEL_VALUED = (
 )
 
 
-def _find(session: Session, call: Call) -> str:
+def _find(state: ShellState, call: Call) -> str:
     args = call.args
     while args and args[0] in ("-L", "-P", "-H", "-E", "-x", "-s", "--"):
         args = args[1:]
     count = next((index for index, arg in enumerate(args) if arg.startswith(("-", "(", "!"))), len(args))
     tests, commands = _split_actions(args[count:])
     starts, tails = args[:count] or ["."], _selection(tests)
-    session.budget.steps.spend(len(starts) * len(tails))
+    state.budget.steps.spend(len(starts) * len(tails))
     found = [start + tail for start in starts for tail in tails]
     # -delete removes a folder only if it is empty.
     if "-delete" in tests and (_types(tests) != ["d"] or "-o" in tests):
         for path in found:
-            session.access("delete", path, call.source, recursive=True)
-    printed = [_run_for_each(session, command, "{}", found, call.source) for command in commands]
+            state.access("delete", path, call.source, recursive=True)
+    printed = [_run_for_each(state, command, "{}", found, call.source) for command in commands]
     return "".join(printed) if commands else "\n".join(found) + "\n"
 
 
@@ -95,49 +95,49 @@ def _selection(tests: list[str]) -> list[str]:
     return [f"/**/{name if only_names or name != '*' else UNKNOWN}" for name in names or [UNKNOWN]]
 
 
-def _run_for_each(session: Session, command: list[str], slot: str, items: list[str], source: str) -> str:
+def _run_for_each(state: ShellState, command: list[str], slot: str, items: list[str], source: str) -> str:
     printed = []
     for item in dict.fromkeys(items):
-        session.budget.characters.spend(sum(len(word) + word.count(slot) * len(item) for word in command))
-        printed.append(session.child().run([word.replace(slot, item) for word in command], "", source))
+        state.budget.characters.spend(sum(len(word) + word.count(slot) * len(item) for word in command))
+        printed.append(state.child().run([word.replace(slot, item) for word in command], "", source))
     return "".join(printed)
 
 
-def _xargs(session: Session, call: Call) -> str:
+def _xargs(state: ShellState, call: Call) -> str:
     options = Options(call.args, _XARGS_VALUED, leading=True)
     command = options.operands or ["echo"]
-    text = "".join(session.read_file(path) + "\n" for path in options.values("-a --arg-file")) + call.stdin
+    text = "".join(state.read_file(path) + "\n" for path in options.values("-a --arg-file")) + call.stdin
     for delimiter in options.values("-d --delimiter"):
         text = text.replace(delimiter, "\n") if len(delimiter) == 1 else text
     lines = [line for line in text.split("\n") if line] or [UNKNOWN]
     if slots := options.values("-I -J -i --replace"):
-        return _run_for_each(session, command, slots[0] or "{}", lines, call.source)
+        return _run_for_each(state, command, slots[0] or "{}", lines, call.source)
     if options.has("-0 --null -d --delimiter"):
-        return session.child().run([*command, *lines], "", call.source)
+        return state.child().run([*command, *lines], "", call.source)
     words = [word.strip("'\"") for word in re.findall(r"""'[^']*+'|"[^"]*+"|\S++""", text)] or lines
     if "-c" in command and words != lines:
         # A line that is handed to a shell is meant as a whole, whatever xargs makes of it.
-        session.child().run([*command, *lines], "", call.source)
-    return session.child().run([*command, *words], "", call.source)
+        state.child().run([*command, *lines], "", call.source)
+    return state.child().run([*command, *words], "", call.source)
 
 
-def _parallel(session: Session, call: Call) -> str:
+def _parallel(state: ShellState, call: Call) -> str:
     options = Options(call.args, _PARALLEL_VALUED, leading=True)
     count = options.operands.index(":::") if ":::" in options.operands else len(options.operands)
     words = options.operands[:count]
     script = shlex.join(words) if "-c" in words else " ".join(words).replace("{1}", "{}")
     items = options.operands[count + 1 :] or call.stdin.splitlines() or [UNKNOWN]
-    return _run_for_each(session, ["sh", "-c", script if "{}" in script else script + " {}"], "{}", items, call.source)
+    return _run_for_each(state, ["sh", "-c", script if "{}" in script else script + " {}"], "{}", items, call.source)
 
 
-def _fd(session: Session, call: Call) -> str:
+def _fd(state: ShellState, call: Call) -> str:
     count = next((index for index, arg in enumerate(call.args) if arg in ("-x", "-X", "--exec", "--exec-batch")), None)
     operands = Options(call.args[:count], "-e --extension -t --type -E --exclude -d --max-depth").operands
     found = [f"{start}/**/{UNKNOWN}" for start in operands[1:] or ["."]]
     if count is None:
         return "\n".join(found)
     command = call.args[count + 1 :]
-    return _run_for_each(session, command if "{}" in command else [*command, "{}"], "{}", found, call.source)
+    return _run_for_each(state, command if "{}" in command else [*command, "{}"], "{}", found, call.source)
 
 
 HANDLERS = {"find": _find, "xargs": _xargs, "parallel": _parallel, "fd fdfind": _fd}

@@ -6,7 +6,7 @@ from fleet.policy.findings import Call
 from fleet.policy.paths import UNKNOWN
 from fleet.policy.shell.options import Parameters
 from fleet.policy.shell.printing import decode_base64
-from fleet.policy.shell.session import Dialect, Session
+from fleet.policy.shell.state import Dialect, ShellState
 
 _POSIX_VALUED = ("--rcfile", "--init-file")
 _POWERSHELL_VALUED = (
@@ -16,7 +16,7 @@ _POWERSHELL_VALUED = (
 _CMD_RUN = re.compile(r"(?is)(?:/+[a-z](?::\w+)?)*?/+[ckr](.*)")
 
 
-def _posix_shell(session: Session, call: Call) -> str | None:
+def _posix_shell(state: ShellState, call: Call) -> str | None:
     letters, script, rest = "", None, iter(call.args)
     for arg in rest:
         if arg.startswith("--command"):
@@ -31,7 +31,7 @@ def _posix_shell(session: Session, call: Call) -> str | None:
                 next(rest, "")
         if script is not None:
             break
-    child = session.child()
+    child = state.child()
     child.arguments = list(rest)
     if "n" in letters:
         return ""
@@ -42,37 +42,37 @@ def _posix_shell(session: Session, call: Call) -> str | None:
         child.arguments = [call.program, *([] if script is None else [script]), *child.arguments]
         return child.script("bash", call.stdin, call.source)
     child.arguments.insert(0, script)
-    return child.script("bash", session.read_file(script, call.stdin), call.source)
+    return child.script("bash", state.read_file(script, call.stdin), call.source)
 
 
-def _source(session: Session, call: Call) -> str | None:
-    return session.script("bash", session.read_file(call.args[0], call.stdin), call.source) if call.args else None
+def _source(state: ShellState, call: Call) -> str | None:
+    return state.script("bash", state.read_file(call.args[0], call.stdin), call.source) if call.args else None
 
 
-def run_written_file(session: Session, path: str, call: Call) -> None:
+def run_written_file(state: ShellState, path: str, call: Call) -> None:
     """A script that the same command wrote a moment ago."""
-    text = session.read_file(path)
+    text = state.read_file(path)
     first_line = text[:200].partition("\n")[0]
     if first_line.startswith("#!"):
-        session.child().run([*first_line[2:].split(), path, *call.args], call.stdin, call.source)
+        state.child().run([*first_line[2:].split(), path, *call.args], call.stdin, call.source)
     elif text != UNKNOWN:
         by_suffix: dict[str, Dialect] = {".ps1": "powershell", ".bat": "cmd", ".cmd": "cmd"}
-        session.child().script(by_suffix.get(path[-4:].lower(), "bash"), text, call.source)
+        state.child().script(by_suffix.get(path[-4:].lower(), "bash"), text, call.source)
 
 
-def _powershell(session: Session, call: Call) -> str | None:
-    child, rest = session.child(), iter(call.args)
+def _powershell(state: ShellState, call: Call) -> str | None:
+    child, rest = state.child(), iter(call.args)
     script = call.stdin
     for arg in rest:
         name = arg.lstrip("-/").lower() if re.fullmatch(r"(?:--?|/)\w+", arg) else ""
         if not name or "command".startswith(name) or name in ("cwa", "commandwithargs"):
             words = [*([] if name else [arg]), *rest]
             is_file = not name and arg.lower().endswith(".ps1")
-            script = session.read_file(arg) if is_file else call.stdin if words == ["-"] else " ".join(words)
+            script = state.read_file(arg) if is_file else call.stdin if words == ["-"] else " ".join(words)
         elif "encodedcommand".startswith(name) or name == "ec":
             script = decode_base64(next(rest, ""), "utf-16-le")
         elif "file".startswith(name):
-            script = session.read_file(next(rest, ""), call.stdin)
+            script = state.read_file(next(rest, ""), call.stdin)
             break
         elif any(valued.startswith(name) for valued in _POWERSHELL_VALUED.split()) and name != "i":
             value = next(rest, "")
@@ -81,13 +81,13 @@ def _powershell(session: Session, call: Call) -> str | None:
     return child.script("powershell", script, call.source, "" if script is call.stdin else call.stdin)
 
 
-def _invoke_expression(session: Session, call: Call) -> str:
+def _invoke_expression(state: ShellState, call: Call) -> str:
     parameters = Parameters(call.args, "command")
     script = "\n".join(parameters.values("command") + parameters.operands) or call.stdin
-    return session.script("powershell", script, call.source)
+    return state.script("powershell", script, call.source)
 
 
-def _cmd(session: Session, call: Call) -> str:
+def _cmd(state: ShellState, call: Call) -> str:
     script = call.stdin
     for index, arg in enumerate(call.args):
         if switch := _CMD_RUN.fullmatch(arg):
@@ -97,17 +97,17 @@ def _cmd(session: Session, call: Call) -> str:
     # cmd drops the outer pair of `""C:\a b\x.exe" y"`, which the other shells' quoting would garble.
     if doubly_quoted := re.search(r'(?i) /[ck] +"("[^"]+".*)"\Z', call.source):
         script = doubly_quoted[1]
-    return session.child().script("cmd", script, call.source, "" if script is call.stdin else call.stdin)
+    return state.child().script("cmd", script, call.source, "" if script is call.stdin else call.stdin)
 
 
-def _start_process(session: Session, call: Call) -> None:
+def _start_process(state: ShellState, call: Call) -> None:
     switches = "wait nonewwindow passthru usenewenvironment loaduserprofile"
     valued = "filepath argumentlist args workingdirectory verb windowstyle credential redirectstandardoutput"
     parameters = Parameters(
         call.args, f"{valued} redirectstandarderror redirectstandardinput", switches, keeps_unknown=True
     )
     words = [*parameters.values("filepath"), *parameters.operands, *parameters.values("argumentlist args")]
-    child = session.child()
+    child = state.child()
     for folder in parameters.values("workingdirectory"):
         child.change_folder(folder)
     # The arguments are joined, and the program splits them again.
@@ -115,11 +115,11 @@ def _start_process(session: Session, call: Call) -> None:
     child.run([*words[:1], *(arg.replace('"', "") for arg in args)], "", call.source)
 
 
-def _start(session: Session, call: Call) -> None:
+def _start(state: ShellState, call: Call) -> None:
     """An alias of Start-Process, and cmd's own, which takes a title and switches first."""
     args = call.args[1:] if call.args and (not call.args[0] or " " in call.args[0]) else call.args
     first = next((index for index, arg in enumerate(args) if not re.fullmatch(r"/\w+", arg)), 0)
-    _start_process(session, call._replace(args=args[first:]))
+    _start_process(state, call._replace(args=args[first:]))
 
 
 HANDLERS = {

@@ -9,7 +9,7 @@ from fleet.policy.findings import Call
 from fleet.policy.paths import UNKNOWN
 from fleet.policy.shell.containers import mounts_of
 from fleet.policy.shell.options import Options, program_name
-from fleet.policy.shell.session import Session
+from fleet.policy.shell.state import ShellState
 
 
 class Wrapper(NamedTuple):
@@ -128,18 +128,18 @@ _GLOBAL_VALUED = (
 )
 
 
-def _wrapped(session: Session, call: Call) -> str | None:
+def _wrapped(state: ShellState, call: Call) -> str | None:
     wrapper, args = _wrapper_of(call)
     if wrapper is None:
         return None
     if call.program == "env":
-        args = _split_string(session, args)
-    elif call.program == "wsl" and args[:1] == [session.place.home]:
+        args = _split_string(state, args)
+    elif call.program == "wsl" and args[:1] == [state.place.home]:
         args = ["--cd", *args]
     options, words = _command_of(wrapper, args)
     if options.has(wrapper.inert):
         return None
-    inner = session if call.program in _SAME_SHELL else _enter(session, wrapper, options)
+    inner = state if call.program in _SAME_SHELL else _enter(state, wrapper, options)
     if wrapper.each:
         return "".join(inner.child().script("bash", script, call.source) for script in words)
     # ssh and watch join the words as they are. The others keep each one whole, unless there is only one.
@@ -188,11 +188,11 @@ def _command_of(wrapper: Wrapper, args: list[str]) -> tuple[Options, list[str]]:
     return options, list(options.operands)
 
 
-def _enter(session: Session, wrapper: Wrapper, options: Options) -> Session:
-    child = session.child()
+def _enter(state: ShellState, wrapper: Wrapper, options: Options) -> ShellState:
+    child = state.child()
     if wrapper.remote:
         child.remote, child.files, child.variables = True, {}, {}
-        child.cwd, child.mounts = UNKNOWN, mounts_of(session, options) if wrapper is _CONTAINER else ()
+        child.cwd, child.mounts = UNKNOWN, mounts_of(state, options) if wrapper is _CONTAINER else ()
     elif wrapper is _NPX and options.has(_IN_A_PACKAGE):
         child.cwd = UNKNOWN
     for folder in options.values(wrapper.folder):
@@ -200,12 +200,12 @@ def _enter(session: Session, wrapper: Wrapper, options: Options) -> Session:
     return child
 
 
-def _split_string(session: Session, args: list[str]) -> list[str]:
+def _split_string(state: ShellState, args: list[str]) -> list[str]:
     """`env -S 'a b' c` is `env a b c`."""
     text = "".join(Options(args, _BY_NAME["env"].valued, leading=True).values("-S --split-string")[:1])
     if not text:
         return args
-    session.budget.steps.spend(len(text))
+    state.budget.steps.spend(len(text))
     rest = args[next(index for index, arg in enumerate(args) if arg.endswith(text)) + 1 :]
     try:
         return [*shlex.split(text), *rest]
@@ -213,10 +213,10 @@ def _split_string(session: Session, args: list[str]) -> list[str]:
         return rest
 
 
-def _send_keys(session: Session, call: Call) -> None:
+def _send_keys(state: ShellState, call: Call) -> None:
     if call.args[:1] in (["send-keys"], ["send"]):
         keys = Options(call.args[1:], "-t -N", leading=True).operands
-        session.child().script("bash", "".join("\n" if key in ("Enter", "C-m") else key for key in keys), call.source)
+        state.child().script("bash", "".join("\n" if key in ("Enter", "C-m") else key for key in keys), call.source)
 
 
 HANDLERS = {" ".join({name.split()[0] for name in _BY_NAME}): _wrapped, "tmux": _send_keys}

@@ -7,13 +7,13 @@ from msgspec.structs import replace
 
 from fleet.formats.codec import NewerFormatError
 from fleet.machine.service.messages import InboxFile, InboxOutcome
-from fleet.machine.service.worker.findings import Findings
+from fleet.machine.service.worker.event_monitor import EventMonitor
 from fleet.machine.service.worker.recorder import Recorder, SpoolFault
 from fleet.machine.spool.inbox import DROPPED, TALLY
 from fleet.machine.spool.pending import OWN_EVENTS, unpack
 
 
-def take_inbox_file(recorder: Recorder, findings: Findings, file: InboxFile) -> InboxOutcome:
+def take_inbox_file(recorder: Recorder, monitor: EventMonitor, file: InboxFile) -> InboxOutcome:
     try:
         content = b64decode(file["content"])
         if file["name"].startswith(TALLY):
@@ -25,7 +25,7 @@ def take_inbox_file(recorder: Recorder, findings: Findings, file: InboxFile) -> 
             if record.draft.event not in OWN_EVENTS:
                 # Its user could have written anything, so a reader should be able to tell.
                 record = record._replace(draft=replace(record.draft, oddities=[*record.draft.oddities, "inbox"]))
-                findings.observe(record.draft)
+                monitor.observe(record.draft)
             elif not file["is_owner"]:
                 return "junk"
             recorder.record(record)

@@ -20,7 +20,7 @@ from fleet.formats.draft import Draft
 from fleet.formats.fault import FaultCode
 from fleet.formats.identity import load_signer
 from fleet.formats.messages import Failure
-from fleet.machine.hook.judge import call_of, caller_of, judge, load_rulebook
+from fleet.machine.hook.handler import call_of, caller_of, handle_call, load_active_release
 from fleet.machine.installed import Installed, read_installed
 from fleet.machine.installs import own_runtime
 from fleet.machine.layout import Layout
@@ -28,7 +28,7 @@ from fleet.machine.pause import paused_until
 from fleet.machine.platforms.secrets.names import LOGGER, SIGNING_KEY, token_name, wanted_secrets
 from fleet.machine.service.messages import FromWorker, ToWorker
 from fleet.machine.service.transport.interface import Listener, Peer
-from fleet.machine.service.worker.findings import Findings
+from fleet.machine.service.worker.event_monitor import EventMonitor
 from fleet.machine.service.worker.intake import take_inbox_file
 from fleet.machine.service.worker.recorder import Recorder, SpoolFault
 from fleet.machine.service.worker.server import Server
@@ -56,14 +56,14 @@ class Worker:
         self._layout = layout
         self._runtime = (own_runtime() or layout.current.resolve()).name
         self._instance = os.urandom(8).hex()
-        self._rulebook = load_rulebook(layout)
+        self._active = load_active_release(layout)
         self._installed: Installed | None = None
         self._paused_until = 0
         self._secrets: dict[str, str] = {}
         self._senders: dict[str, Sender] = {}
         self._supervisor_problems: list[Problem] = []
         self._key_fault = ""
-        self._findings = Findings()
+        self._monitor = EventMonitor()
         self._configuring = threading.RLock()
         self._has_work = threading.Event()
         self._recorder = Recorder(layout, sequence_fd, self._on_stored)
@@ -83,19 +83,19 @@ class Worker:
         if "secrets" in message:
             self._secrets = message["secrets"]
             self._supervisor_problems = from_document(message["problems"], list[Problem])
-            if self._is_started and self._rulebook.fault:  # A repair may have brought the release back.
-                self._rulebook = load_rulebook(self._layout)
+            if self._is_started and self._active.fault:  # A repair may have brought the release back.
+                self._active = load_active_release(self._layout)
             self._configure()
         if not self._is_started:
             self._start()
         for text in message.get("tampers", []):
             self._recorder.record_or_hold(own_event(Draft(event="tamper", text=text)))
-        outcomes = [take_inbox_file(self._recorder, self._findings, file) for file in message.get("files", [])]
+        outcomes = [take_inbox_file(self._recorder, self._monitor, file) for file in message.get("files", [])]
         if outcomes:
             self._recorder.sync()  # They are about to be deleted.
             self._has_work.set()
         self._is_paused()  # Records the end of a pause that has run out.
-        return {"outcomes": outcomes, "wanted_secrets": wanted_secrets(self._rulebook.release)}
+        return {"outcomes": outcomes, "wanted_secrets": wanted_secrets(self._active.release)}
 
     def health(self) -> Health:
         totals, backlog, backlog_age_s = self._recorder.backlog()
@@ -108,7 +108,7 @@ class Worker:
             arch=platform.machine(),
             scope=self._layout.scope,
             version=fleet.__version__,
-            release=self._rulebook.release_id,
+            release=self._active.release_id,
             runtime=self._runtime,
             account=credential.username if credential else "",
             instance=self._instance,
@@ -120,7 +120,7 @@ class Worker:
             rejected=totals.rejected,
             clock_skew_s=self._shipper.clock_skew_s,
             paused_until=self._paused_until if self._is_paused() else 0,
-            cursor_version=self._findings.cursor_version,
+            cursor_version=self._monitor.cursor_version,
             problems=self._problems(),
         )
 
@@ -141,15 +141,15 @@ class Worker:
     def _answer_hook(self, peer: Peer, header: Header, stdin: bytes) -> bytes:
         caller = caller_of(self._layout, peer.user, peer.home)
         call = call_of(header.arguments, stdin)
-        verdict = judge(self._rulebook, caller, call, via="service", enforce=not self._is_paused())
-        self._findings.observe(verdict.record.draft, verdict.fault)
-        if not self._recorder.record_or_hold(verdict.record):
+        result = handle_call(self._active, caller, call, via="service", enforce=not self._is_paused())
+        self._monitor.observe(result.record.draft, result.fault)
+        if not self._recorder.record_or_hold(result.record):
             # With no answer the hook tries the inbox, which outlives this process.
             self._has_work.set()
             return b""
-        if verdict.record.draft.event == "probe":
+        if result.record.draft.event == "probe":
             self._shipper.ship_now()
-        return answer_line(verdict.reply)
+        return answer_line(result.reply)
 
     def _answer_command(self, peer: Peer, verb: str, body: bytes) -> Status:
         if verb not in ("status", "reload", "flush", "note"):
@@ -169,7 +169,7 @@ class Worker:
         return self._status()
 
     def _status(self) -> Status:
-        has_logger = bool(self._rulebook.release and self._rulebook.release.logger)
+        has_logger = bool(self._active.release and self._active.release.logger)
         health = self.health()
         keyring = next((problem.cause for problem in health.problems if problem.code == FaultCode.KEYRING), "")
         return Status(
@@ -194,11 +194,11 @@ class Worker:
         return from_json(stored, Credential) if stored else None
 
     def _reload(self) -> None:
-        rulebook = load_rulebook(self._layout)
+        active = load_active_release(self._layout)
         with self._configuring:
-            if rulebook.fault and self._rulebook.policy:
-                raise FleetError(rulebook.fault, "The service goes on with the release that it had.")
-            self._rulebook = rulebook
+            if active.fault and self._active.policy:
+                raise FleetError(active.fault, "The service goes on with the release that it had.")
+            self._active = active
             self._configure()
 
     def _configure(self) -> None:
@@ -206,9 +206,9 @@ class Worker:
             with suppress(FleetError):  # The supervisor repairs it, and until then what we had still holds.
                 self._installed = read_installed(self._layout)
             self._paused_until = paused_until(self._layout)
-            release = self._rulebook.release
+            release = self._active.release
             address = release.logger if release else None
-            self._recorder.release = self._rulebook.release_id
+            self._recorder.release = self._active.release_id
             self._recorder.is_local_trail = bool(release and not address)
             self._load_key()
             signer, credential = self._recorder.signer, self._credential()
@@ -226,7 +226,7 @@ class Worker:
                 self._key_fault = str(error)
 
     def _configure_webhooks(self, ca_pem: str) -> None:
-        release, senders = self._rulebook.release, {}
+        release, senders = self._active.release, {}
         for webhook in release.webhooks if release else []:
             name = webhook.name
             sender = senders[name] = self._senders.get(name) or Sender(webhook, self._shipper.ship_soon)
@@ -245,17 +245,17 @@ class Worker:
         return bool(self._paused_until)
 
     def _problems(self) -> list[Problem]:
-        missing = [name for name in wanted_secrets(self._rulebook.release) if name not in self._secrets]
+        missing = [name for name in wanted_secrets(self._active.release) if name not in self._secrets]
         kept = [problem for problem in self._supervisor_problems if missing or problem.code != FaultCode.KEYRING]
         is_explained = any(problem.code == FaultCode.KEYRING for problem in kept)
         absent = f"The keyring has no {', '.join(missing)}." if missing and not is_explained else ""
         own = [
-            Problem(code=FaultCode.POLICY, cause=self._rulebook.fault),
+            Problem(code=FaultCode.POLICY, cause=self._active.fault),
             Problem(code=FaultCode.SPOOL, cause=self._recorder.problem()),
             Problem(code=FaultCode.KEYRING, cause=self._key_fault or absent),
             *(Problem(code=FaultCode.WEBHOOK, cause=sender.problem) for sender in self._senders.values()),
         ]
-        return [problem for problem in [*kept, *own, *self._findings.problems()] if problem.cause]
+        return [problem for problem in [*kept, *own, *self._monitor.problems()] if problem.cause]
 
     def _on_stored(self, record: Pending) -> None:
         self._has_work.set()

@@ -1,4 +1,4 @@
-"""What the events themselves say about this machine's health."""
+"""Watches the recorded events for Cursor's version, and for problems to report in a check-in."""
 
 import time
 
@@ -12,7 +12,7 @@ SHOWN_S = 24 * 3600
 _UNKNOWN = frozenset({"unknown-shape", "unknown-event"})
 
 
-class Findings:
+class EventMonitor:
     def __init__(self) -> None:
         self.cursor_version = ""
         self._unknown_shapes: dict[str, float] = {}

@@ -9,8 +9,8 @@ from fleet.policy.findings import Access, Findings
 from fleet.policy.paths import UNKNOWN, Place, covers, has_wildcard, is_within, resolve
 
 Dialect = Literal["bash", "powershell", "cmd"]
-# Takes the session, the arguments and stdin. Returns what it prints.
-Function = Callable[["Session", list[str], str], str]
+# Takes the shell's state, the arguments and stdin. Returns what it prints.
+Function = Callable[["ShellState", list[str], str], str]
 
 # Stands for text that came from the network.
 DOWNLOAD = "\x01"
@@ -37,10 +37,12 @@ class Mount(NamedTuple):
 
 
 class LimitPassed(Exception):
-    """Its argument names the limit."""
+    """The command is too large to analyse. The argument names the limit."""
 
 
 class Allowance:
+    """A count that raises LimitPassed when it is used up."""
+
     def __init__(self, amount: int, limit: str) -> None:
         self._left = amount
         self._limit = limit
@@ -68,16 +70,19 @@ def check_depth(depth: int) -> int:
     return depth
 
 
-class Session:
-    """`launch` and `interpret` are handed in, since programs start shells and shells start programs."""
+class ShellState:
+    """The folder, variables and functions of one shell process, and the findings that it adds to.
+
+    `launch` and `interpret` are handed in, since programs start shells and shells start programs.
+    """
 
     def __init__(
         self,
         place: Place,
         findings: Findings,
         budget: Budget,
-        launch: Callable[["Session", list[str], str, str], str],
-        interpret: Callable[["Session", Dialect, str, str], str],
+        launch: Callable[["ShellState", list[str], str, str], str],
+        interpret: Callable[["ShellState", Dialect, str, str], str],
     ) -> None:
         self.place = place
         self.findings = findings
@@ -97,10 +102,10 @@ class Session:
         # The text of files that the command itself writes.
         self.files: dict[str, str] = {}
 
-    def child(self) -> "Session":
-        """A process of its own: what it changes is gone when it ends, except in files."""
+    def child(self) -> "ShellState":
+        """The state of a subprocess. What it changes is gone when it ends, except in files."""
         self.budget.steps.spend(1 + (len(self.variables) + len(self.functions)) // 50)
-        child = Session.__new__(Session)
+        child = ShellState.__new__(ShellState)
         child.__dict__.update(self.__dict__, variables=self.variables.copy(), functions=self.functions.copy())
         return child
 
@@ -116,7 +121,7 @@ class Session:
         return printed
 
     def script(self, dialect: Dialect, text: str, source: str, stdin: str = "") -> str:
-        """Follow a script in this same session."""
+        """Follow a script in this same shell."""
         if text.lstrip().startswith(DOWNLOAD):
             self.findings.run_downloads.append(source)
             return UNKNOWN
@@ -133,7 +138,7 @@ class Session:
         return [self._inherited(name)]
 
     def environment(self, name: str) -> str:
-        """Windows ignores the case of a variable's name."""
+        """The value of a variable, whatever the case of its name, as on Windows."""
         return " ".join(self.lookup(name if name in self.variables else name.upper()))
 
     def _inherited(self, name: str) -> str:
@@ -205,7 +210,7 @@ def narrowed(text: str) -> str:
 
 
 def spares_work(excluded: list[str]) -> bool:
-    """Everything but `.git` is still everything, as `*` is."""
+    """Whether a filter leaves out any of the developer's files. Leaving out only `.git` does not count."""
     return any(name.strip("*/") not in (".", "..", ".git", "./.git", ".gitignore") for name in excluded)
 
 

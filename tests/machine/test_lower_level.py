@@ -1,6 +1,6 @@
 import json
 
-from fleet.machine.hook import levels
+from fleet.machine.hook import lower_level
 from fleet.machine.layout import layout_for
 from tests.machine.service.rig import FORCE_PUSH, SHELL, shell_payload
 
@@ -10,6 +10,8 @@ def test_a_later_version_above_leaves_the_users_rules_on(machine, new_machine, m
     user.install()
     machine.stop_service()
     machine.layout.release_file.write_text('{"format": 2}')
-    monkeypatch.setattr(levels, "layout_for", lambda **chosen: layout_for(**chosen) if chosen else machine.layout)
-    reply = levels.answer_below(str(user.layout.code), ["0" * 32, SHELL, "-"], shell_payload(FORCE_PUSH), [])
+    monkeypatch.setattr(lower_level, "layout_for", lambda **chosen: layout_for(**chosen) if chosen else machine.layout)
+    reply = lower_level.answer_as_lower_level(
+        str(user.layout.code), ["0" * 32, SHELL, "-"], shell_payload(FORCE_PUSH), []
+    )
     assert json.loads(reply)["permission"] == "deny" and not any(user.layout.inbox.iterdir())

@@ -25,7 +25,9 @@ _NO_CONTENT = PolicySettings(mode="monitor", rules=[], capture=dict.fromkeys(DEF
 _UNCHECKED = "fleet could not check this action, and is set to block when that happens. Run `fleet doctor`."
 
 
-class Rulebook(NamedTuple):
+class ActiveRelease(NamedTuple):
+    """The installed release, with its rules and capture ready for use."""
+
     release: Release | None
     policy: Policy | None
     capture: Capture
@@ -37,56 +39,58 @@ class Rulebook(NamedTuple):
         return self.release.id if self.release else ""
 
 
-class Call(NamedTuple):
+class HookCall(NamedTuple):
     id: str
     event: str
+    # cut, stdin-open or "".
     oddity: str
     stdin: bytes
 
 
-class Verdict(NamedTuple):
+class HookResult(NamedTuple):
     reply: Reply
     record: Pending
     # What went wrong in our own code, if anything did.
     fault: str
 
 
-def load_rulebook(layout: Layout, rules: CarriedRules | None = None) -> Rulebook:
-    """Never raises: with a damaged release, actions are allowed and still recorded.
+def load_active_release(layout: Layout, rules: CarriedRules | None = None) -> ActiveRelease:
+    """Read the installed release. `rules`, from a lower level, take the place of its mode and rules.
 
-    `rules` has a mode and rules to take the place of the release's.
+    This never raises: with a damaged release, actions are allowed and still recorded.
     """
     try:
         release = read_release(layout)
         settings = replace(release.policy, mode=rules.mode, rules=rules.rules) if rules else release.policy
-        return Rulebook(release, load_policy(settings, KNOWN_TOOLS), load_capture(settings))
+        return ActiveRelease(release, load_policy(settings, KNOWN_TOOLS), load_capture(settings))
     except Exception as error:
-        return Rulebook(None, None, load_capture(_NO_CONTENT), f"The release cannot be loaded: {error}")
+        return ActiveRelease(None, None, load_capture(_NO_CONTENT), f"The release cannot be loaded: {error}")
 
 
-def call_of(arguments: list[str], stdin: bytes) -> Call:
-    """From the arguments of a `hook` request. Raises ValueError for any that the hook would not send."""
+def call_of(arguments: list[str], stdin: bytes) -> HookCall:
+    """Parse a `hook` request. Raises ValueError for any that the hook would not send."""
     if not _ARGUMENTS.fullmatch(" ".join(arguments)):
         raise ValueError("malformed arguments")
     record_id, event, oddity = (argument if argument != "-" else "" for argument in arguments)
-    return Call(record_id, event, oddity, stdin)
+    return HookCall(record_id, event, oddity, stdin)
 
 
 def caller_of(layout: Layout, user: str, home: str) -> Caller:
     return Caller(user, home, layout.os, (str(layout.code), str(layout.state), str(layout.hooks_file)))
 
 
-def judge(rulebook: Rulebook, caller: Caller, call: Call, *, via: str, enforce: bool) -> Verdict:
+def handle_call(active: ActiveRelease, caller: Caller, call: HookCall, *, via: str, enforce: bool) -> HookResult:
+    """Decide on one call and make its record. `via` tells a self-test who answered: service or fallback."""
     time_ms = time.time_ns() // 1_000_000
     agent = DEFAULT_AGENT
     action = agent.read_action(call.event, call.stdin, cut=call.oddity == "cut")
     if call.oddity == "stdin-open":
         action = _with_oddity(action, call.oddity)
-    decision, fault = _decision(rulebook, action, caller, enforce)
+    decision, fault = _decision(active, action, caller, enforce)
     if fault:
         action = _with_oddity(action, "rules-failed")
     try:
-        draft = draft_of(rulebook.capture, action, decision)
+        draft = draft_of(active.capture, action, decision)
     except Exception as error:  # The reply must not depend on the record.
         fault = f"A record could not be made: {type(error).__name__}"
         event = action.event if action.event in agent.events else "unknown"
@@ -96,19 +100,19 @@ def judge(rulebook: Rulebook, caller: Caller, call: Call, *, via: str, enforce: 
     reply = agent.reply(action.event, decision.permission, decision.user_message, decision.agent_message)
     if action.is_self_test:
         draft = replace(draft, event="probe", agent="", kind="")
-        reply["fleet"] = {"via": via, "release": rulebook.release_id, "record": call.id}
+        reply["fleet"] = {"via": via, "release": active.release_id, "record": call.id}
     elif draft.event in OWN_EVENTS:
         draft = replace(draft, event="unknown")
-    return Verdict(reply, Pending(call.id, time_ms, caller.user, rulebook.release_id, draft), fault)
+    return HookResult(reply, Pending(call.id, time_ms, caller.user, active.release_id, draft), fault)
 
 
-def _decision(rulebook: Rulebook, action: Action, caller: Caller, enforce: bool) -> tuple[Decision, str]:
-    if rulebook.policy is None or rulebook.release is None:
-        return Decision(), rulebook.fault
+def _decision(active: ActiveRelease, action: Action, caller: Caller, enforce: bool) -> tuple[Decision, str]:
+    if active.policy is None or active.release is None:
+        return Decision(), active.fault
     try:
-        return decide(rulebook.policy, action, caller, enforce=enforce), ""
+        return decide(active.policy, action, caller, enforce=enforce), ""
     except Exception as error:  # A fault of ours must not block a company, unless its admin asked for that.
-        blocks = enforce and rulebook.release.fail_closed and rulebook.release.policy.mode == "enforce"
+        blocks = enforce and active.release.fail_closed and active.release.policy.mode == "enforce"
         decision = Decision("deny", user_message=_UNCHECKED) if blocks else Decision()
         # The error's own text could quote the payload.
         return decision, f"The rules failed on an event: {type(error).__name__}"
