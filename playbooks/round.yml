@@ -6,7 +6,7 @@
   gather_facts: false
   become: true
   strategy: linear
-  # Fleet judges the results. Ansible would leave a host that failed out of the next round.
+  # Fleet evaluates the results. Ansible would leave a host that failed out of the next round.
   ignore_errors: true
   ignore_unreachable: true
   vars:

@@ -22,8 +22,8 @@ SCRIPT = "\n".join(
 KEEP_ALIVE = "-o ServerAliveInterval=15"
 
 
-class Fleet:
-    """The fleet command that started Ansible."""
+class RunningFleet:
+    """The source of jobs under a fleet command, which started Ansible and answers over a socket."""
 
     def __init__(self, host):
         self.host = host
@@ -49,8 +49,8 @@ class Fleet:
         self._ask("outcome", **outcome)
 
 
-class Artifacts:
-    """What `fleet deploy --export` wrote beside the playbooks."""
+class ExportedArtifacts:
+    """The source of jobs under plain ansible-playbook: what `fleet deploy --export` wrote beside the playbooks."""
 
     def __init__(self, host, action, check, variable):
         self.host, self.action, self.check, self.variable = host, action, check, variable
@@ -60,6 +60,9 @@ class Artifacts:
         self.manifest = json.loads((self.folder / "manifest.json").read_bytes())
 
     def job(self):
+        return {**self._job(), "code_folders": self.manifest["code_folders"]}
+
+    def _job(self):
         request = {"format": self.manifest["message_format"], "action": self.action, "check": self.check}
         exported = sorted({f"runtimes/{runtime['id']}" for runtime in self.manifest["runtimes"].values()})
         if self.action == "install":
@@ -113,12 +116,13 @@ class ActionModule(ActionBase):
         self.task_vars = task_vars
         host = task_vars["inventory_hostname"]
         if action := self._task.args.get("action"):
-            source = Artifacts(host, action, bool(self._task.check_mode), self._variable)
+            source = ExportedArtifacts(host, action, bool(self._task.check_mode), self._variable)
         else:
-            source = Fleet(host)
+            source = RunningFleet(host)
         try:
             self._prepare_connection()
             job = source.job()
+            self.code_folders = job["code_folders"]
             reply = self._converge(job, source)
         except AnsibleError as error:
             source.report(error=str(error), disconnected=isinstance(error, AnsibleConnectionFailure))
@@ -149,14 +153,14 @@ class ActionModule(ActionBase):
         if self.root:
             request |= {"platform": "windows" if self._is_windows() else "sandbox", "root": self.root}
         if job.get("renew"):
-            # No account is made for a host that turns out to be asleep.
+            # Log in first, so that no account is made for a host that turns out to be asleep.
             self._call([], {})
             request["credential"] = source.credential()
         reply = self._call(job["runtimes"], request)
         if job["upload"] and not reply["used"]:
             reply = self._upload_and_call(source.runtime(reply["os"], reply["cpu"]), "", request)
         if job["upload"] and reply.get("answer", {"needs_runtime": True}).get("needs_runtime"):
-            # The runtime is damaged. The installer of a fresh copy mends it.
+            # The runtime is damaged. The installer of a fresh copy repairs it.
             platform = self._call([], {})
             reply = self._upload_and_call(source.runtime(platform["os"], platform["cpu"]), ".fresh", request)
         if reply.get("answer", {}).get("needs_credential") and not request.get("check"):
@@ -176,19 +180,22 @@ class ActionModule(ActionBase):
             finally:
                 self._remove_tmp_path(folder, force=True)
         else:
-            done = self._shell(["unpack", self.root, name, runtime["sha256"]], Path(runtime["archive"]).read_bytes())
+            done = self._shell("unpack", [name, runtime["sha256"]], Path(runtime["archive"]).read_bytes())
             if done["rc"]:
                 raise AnsibleActionFail(f"Could not unpack the runtime: {done['stderr']}")
         return self._call([f"runtimes/{name}"], request)
 
     def _call(self, runtimes, request):
-        """`used`: the runtime that ran, then `answer` or `crash`. With none: `os`, `cpu` and `privileged`."""
+        """Hand the request to the installer of the first of these runtime folders that exists.
+
+        The reply has `used`, that folder, and `answer` or `crash`. If none exists, it has `os`, `cpu` and `privileged`.
+        """
         if self._is_windows():
             done = self._powershell(runtimes=runtimes, request=json.dumps(request))
             reply = {"used": done["used"], "os": done["os"], "cpu": done["cpu"], "privileged": True}
             printed = done.get("stdout") or ""
         else:
-            done = self._shell(["call", self.root, *runtimes], json.dumps(request).encode())
+            done = self._shell("call", runtimes, json.dumps(request).encode())
             # A login script may print anything first.
             before, used, printed = done["stdout"].partition("fleet-used ")
             if used:
@@ -206,16 +213,18 @@ class ActionModule(ActionBase):
                 reply["crash"] = done.get("stderr") or f"exit status {done.get('rc')}"
         return reply
 
-    def _shell(self, arguments, stdin):
+    def _shell(self, verb, arguments, stdin):
+        where = [self.root, self.code_folders["linux"], self.code_folders["macos"]]
         done = self._low_level_execute_command(
-            shlex.join(["/bin/sh", "-c", SCRIPT, "fleet", *arguments]), in_data=stdin
+            shlex.join(["/bin/sh", "-c", SCRIPT, "fleet", verb, *where, *arguments]), in_data=stdin
         )
         if done["rc"] == 255:
             raise AnsibleConnectionFailure(done["stderr"])
         return done
 
     def _powershell(self, **arguments):
-        done = self._execute_module("fleet_windows", {"root": self.root, **arguments}, task_vars=self.task_vars)
+        where = {"root": self.root, "code": self.code_folders["windows"]}
+        done = self._execute_module("fleet_windows", where | arguments, task_vars=self.task_vars)
         if done.get("failed"):
             raise AnsibleActionFail(f"{done.get('msg')} {done.get('module_stderr', '')}".strip())
         return done

@@ -1,9 +1,10 @@
 # What the action plugin runs on a Linux or macOS host, after runtime.sh.
-#   unpack ROOT RUNTIME_ID SHA256    stdin: the archive
-#   call ROOT FOLDER...              stdin: the request, for the installer of the first runtime folder that exists
+#   unpack WHERE RUNTIME_ID SHA256    stdin: the archive
+#   call WHERE FOLDER...              stdin: the request, for the installer of the first runtime folder that exists
+# WHERE is the three arguments of fleet_code_folder.
 PATH=/usr/bin:/bin:/usr/sbin:/sbin:$PATH
-verb=$1 code=$(fleet_code_folder "$2")
-shift 2
+verb=$1 code=$(fleet_code_folder "$2" "$3" "$4")
+shift 4
 if [ "$verb" = unpack ]; then
   fleet_unpack "$code" "$1" "$2"
   status=$?

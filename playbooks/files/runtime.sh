@@ -10,12 +10,13 @@ fleet_platform() {
   fi
 }
 
-# fleet_code_folder [SANDBOX ROOT]
+# fleet_code_folder SANDBOX_ROOT LINUX_FOLDER MACOS_FOLDER
+# The root is empty for a real install. A sandbox has Linux paths on either system.
 fleet_code_folder() {
-  if [ -z "${1:-}" ] && [ "$(uname -s)" = Darwin ]; then
-    echo /Library/CursorFleet
+  if [ -z "$1" ] && [ "$(uname -s)" = Darwin ]; then
+    echo "$3"
   else
-    echo "${1:-}/opt/cursor-fleet"
+    echo "$1$2"
   fi
 }
 

@@ -1,6 +1,6 @@
 #!powershell
 
-# What the action plugin runs on a Windows host. `root` is a scratch root, or "".
+# What the action plugin runs on a Windows host. `code` is the code folder, and `root` a scratch root or "".
 #   archive, sha256, runtime    check the archive and unpack it as that runtime
 #   runtimes, request           hand the request to the installer of the first of these folders that exists
 # It does without Ansible.Basic, which is compiled on the host at every call and logs a module's arguments.
@@ -11,7 +11,7 @@
 $ErrorActionPreference = 'Stop'
 # The request itself says whether to change anything.
 $params = Parse-Args $args -supports_check_mode $true
-$code = Get-FleetCodeFolder -Root $params.root
+$code = Get-FleetCodeFolder -Root $params.root -Folder $params.code
 $result = @{ changed = $false; os = 'Windows'; cpu = Get-FleetCpu; used = '' }
 
 if ($params.ContainsKey('archive')) {

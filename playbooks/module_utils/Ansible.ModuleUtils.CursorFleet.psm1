@@ -11,11 +11,12 @@ function Get-FleetCpu {
 }
 
 function Get-FleetCodeFolder {
-    param([string]$Root)
+    # $Folder is the full path of a real install's code. A scratch $Root takes the place of its drive.
+    param([string]$Root, [Parameter(Mandatory)][string]$Folder)
 
-    # Not $env:ProgramFiles, which is another folder in a 32-bit process.
-    if (-not $Root) { $Root = 'C:\' }
-    [IO.Path]::Combine($Root, 'Program Files', 'CursorFleet')
+    $parts = $Folder.Split('\')
+    $parts[0] = if ($Root) { $Root } else { $parts[0] + '\' }
+    [IO.Path]::Combine([string[]]$parts)
 }
 
 function Install-FleetRuntime {

@@ -21,4 +21,4 @@ function Invoke-Package {
     $done.ExitCode
 }
 
-$code = Get-FleetCodeFolder -Root $Root
+$code = Get-FleetCodeFolder -Root $Root -Folder '{{ enterprise.windows.code }}'

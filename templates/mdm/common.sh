@@ -25,7 +25,7 @@ while [ $# -gt 0 ]; do
   shift
 done
 [ -n "$root" ] || [ "$(id -u)" = 0 ] || fail 1 "This script needs root." "Run it from the MDM, or with sudo."
-code=$(fleet_code_folder "$root")
+code=$(fleet_code_folder "$root" '{{ enterprise.linux.code }}' '{{ enterprise.macos.code }}')
 
 # package RUNTIME_FOLDER VERB [--force]
 package() {

@@ -8,7 +8,7 @@ Read the logger's credential from stdin, instead of the file that the credential
 Replace a newer install.
 #>
 [CmdletBinding(PositionalBinding = $false)]
-param([switch]$CredentialStdin, [switch]$Force, [string]$Root = 'C:\')
+param([switch]$CredentialStdin, [switch]$Force, [string]$Root = '{{ windows_code.anchor }}')
 
 {% include "common.ps1" %}
 
@@ -38,7 +38,7 @@ if (-not (Test-Installed $id) -or -not [IO.Directory]::Exists($runtime)) {
         'Install the full package of cursor-fleet {{ version }}.'
 }
 {% else %}
-# Beside a runtime that is there already, a fresh copy lets the installer mend whatever is damaged.
+# Beside a runtime that is there already, a fresh copy lets the installer repair whatever is damaged.
 if ([IO.Directory]::Exists($runtime)) { $runtime += '.fresh' }
 try {
     if ([IO.Directory]::Exists($runtime)) { [IO.Directory]::Delete($runtime, $true) }

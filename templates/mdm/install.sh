@@ -31,7 +31,7 @@ if ! grep -qs "\"$runtime\"" "$code/installed.json" || [ ! -d "$code/runtimes/$r
 fi
 install_with "$runtime"
 {% else %}
-# Beside a runtime that is there already, a fresh copy lets the installer mend whatever is damaged.
+# Beside a runtime that is there already, a fresh copy lets the installer repair whatever is damaged.
 folder=$runtime
 [ -d "$code/runtimes/$runtime" ] && folder=$runtime.fresh
 rm -rf "$code/runtimes/$runtime.fresh"

@@ -5,7 +5,7 @@ Ships what is spooled, and removes cursor-fleet. Other vendors' hooks stay as th
 Go on although records cannot be shipped.
 #>
 [CmdletBinding(PositionalBinding = $false)]
-param([switch]$Force, [string]$Root = 'C:\')
+param([switch]$Force, [string]$Root = '{{ windows_code.anchor }}')
 
 {% include "common.ps1" %}
 {% include "hand_over.ps1" %}

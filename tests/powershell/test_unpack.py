@@ -38,6 +38,12 @@ def unpack(call, runtime, files, sha256=None):
     return call("Install-FleetRuntime $archive $sha256 $runtime", archive=archive, sha256=sha256, runtime=runtime)
 
 
+@pytest.mark.parametrize(("root", "start"), [("", "C:\\"), ("/scratch", "/scratch")])
+def test_a_scratch_root_replaces_the_code_folders_drive(call, root, start):
+    done = call("Get-FleetCodeFolder -Root $root -Folder $folder", root=root, folder=r"C:\Program Files\Ours")
+    assert done.stdout == f"{start}/Program Files/Ours\n"
+
+
 def test_a_runtime_is_unpacked_once(call, runtime):
     assert unpack(call, runtime, {"Lib/a.py": "first"}).returncode == 0
     assert unpack(call, runtime, {"Lib/a.py": "second"}).returncode == 0

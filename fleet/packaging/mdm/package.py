@@ -39,7 +39,7 @@ class File(NamedTuple):
 
 
 class Package(NamedTuple):
-    # Of its folder.
+    # The name of its folder.
     name: str
     # All but the files, for manifest.json.
     facts: dict[str, Any]
@@ -79,7 +79,7 @@ def build_package(config: Config, targets: Sequence[str], groups: list[str], *, 
 def _unix_files(os: OsName, values: dict[str, Any], payload: bytes) -> list[File]:
     script = render("install.sh", os, **values)
     if payload:
-        # The last such word, since the request above it can hold any text. The number is padded to the same length.
+        # Replace the last match, since the request above it can hold any text. Padding keeps the size the same.
         before, word, after = script.rpartition(b"SIZE_OF_SCRIPT")
         script = b"".join([before, b"%*d" % (len(word), len(script)), after, payload])
     files = [File("install.sh", "Installs, as root. It needs no other file.", script)]
@@ -106,7 +106,7 @@ def _windows_files(values: dict[str, Any], archive: bytes) -> list[File]:
 
 
 def write_package(package: Package, out: Path) -> dict[str, Any]:
-    """Into a folder of its own under `out`. Returns what manifest.json says, and that folder."""
+    """Write it to a folder of its own under `out`. Returns what manifest.json says, and that folder."""
     folder = out / package.name
     hashes = {file.name: hashlib.sha256(file.content).hexdigest() for file in package.files}
     manifest = {"format": MANIFEST_FORMAT, **package.facts, "files": hashes}

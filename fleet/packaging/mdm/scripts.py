@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from pathlib import PureWindowsPath
 
 import jinja2
 
@@ -21,7 +22,8 @@ def render(name: str, os: OsName, **values: object) -> bytes:
     module = (PLAYBOOKS / "module_utils" / "Ansible.ModuleUtils.CursorFleet.psm1").read_text(encoding="utf-8")
     text = environment.get_template(name).render(
         version=__version__,
-        places=ENTERPRISE[os],
+        enterprise=ENTERPRISE,
+        windows_code=PureWindowsPath(ENTERPRISE["windows"].code),
         hand_over_file=HAND_OVER_FILES[os],
         shared_sh=(PLAYBOOKS / "files" / "runtime.sh").read_text(encoding="utf-8"),
         shared_powershell=re.sub(r"\nExport-ModuleMember .*\n", "", module),

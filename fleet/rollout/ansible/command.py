@@ -10,11 +10,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fleet.errors import UsageError
+from fleet.formats.install_paths import ENTERPRISE
 from fleet.resources import PLAYBOOKS
 from fleet.rollout.ansible.channel import SOCKET_VARIABLE
 
 COMMAND = [sys.executable, "-P", "-m", "fleet.rollout.ansible.child"]
 PLAYBOOK = str(PLAYBOOKS / "round.yml")
+# For the action plugin, which cannot import them: an export runs where fleet is not installed.
+CODE_FOLDERS = {system: places.code for system, places in ENTERPRISE.items()}
 # One start of Ansible serves this many rounds. A longer rollout starts it again.
 ROUNDS_PER_START = 100
 # The dynamic loader, the C library or Python reads these, so they cannot be set once Python runs.

@@ -14,7 +14,7 @@ from fleet.formats.messages import MESSAGE_FORMAT
 from fleet.packaging.runtime.build import build_runtime
 from fleet.packaging.runtime.targets import TARGETS, target_for
 from fleet.resources import PLAYBOOKS
-from fleet.rollout.ansible.command import Access
+from fleet.rollout.ansible.command import CODE_FOLDERS, Access
 from fleet.rollout.inventory import load_hosts
 
 # What hosts call their system and their CPU.
@@ -31,7 +31,7 @@ def export_playbooks(
     folder: Path,
     targets: Sequence[str] | None,
 ) -> dict[str, str]:
-    """Returns profile -> release id. It needs no login to the logger, and does not set the desired state."""
+    """Write it, and return profile -> release id. It neither logs in to the logger nor sets the desired state."""
     if unknown := sorted(set(targets or ()) - TARGETS.keys()):
         raise UsageError(f"There is no target {unknown[0]}.", f"Choose from {', '.join(TARGETS)}.")
     artifacts = folder / "artifacts"
@@ -54,6 +54,7 @@ def export_playbooks(
         "message_format": MESSAGE_FORMAT,
         "issued": int(time.time()),
         "database": database,
+        "code_folders": CODE_FOLDERS,
         "policy_groups": sorted(config.groups),
         "profiles": [{"groups": groups, "release": to_document(release)} for groups, release in releases.items()],
         "runtimes": {

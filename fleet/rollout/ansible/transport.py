@@ -13,7 +13,7 @@ from fleet.formats.address import Credential
 from fleet.formats.codec import from_document, to_document
 from fleet.formats.messages import Answer
 from fleet.packaging.runtime.targets import target_for
-from fleet.rollout.ansible.command import Access, working_folder
+from fleet.rollout.ansible.command import CODE_FOLDERS, Access, working_folder
 from fleet.rollout.ansible.connection_errors import connection_result, last_lines
 from fleet.rollout.ansible.process import AnsibleProcess, Message
 from fleet.rollout.results import NOT_INSTALLED, HostResult, installer_result
@@ -87,7 +87,7 @@ class _PluginHandler:
             if question == "job":
                 if self.on_start:
                     self.on_start(host)
-                return to_document({**job._asdict(), "upload": job.uploads is not None})
+                return to_document({**job._asdict(), "upload": job.uploads is not None, "code_folders": CODE_FOLDERS})
             if question == "credential" and self.credential_for:
                 return to_document(self.credential_for(host))
             if question == "runtime":
