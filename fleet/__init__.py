@@ -1,3 +1,3 @@
 """Roll Cursor's agent hooks out to every developer machine."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -1,11 +1,13 @@
 """The built-in rules on model-labelled commands. Each command gets the same answer on every system."""
 
+from pathlib import Path
+
 import pytest
 
 from fleet.policy.callers import CALLERS
 from tests.policy.guarding import commands, decision, policy_with, rules_hit
 
-RULES = ("git-force-push", "git-discard", "destructive-delete", "secret-files", "pipe-to-shell", "protect-fleet")
+RULES = sorted({path.stem for path in Path(__file__).with_name("commands").iterdir()} - {"allowed"})
 DELETE = policy_with({"use": "destructive-delete"})
 
 
