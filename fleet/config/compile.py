@@ -15,7 +15,8 @@ from fleet.agents.cursor.events import DEFAULT_EVENTS, EVENTS, events_of
 from fleet.config.hooks import Hook
 from fleet.config.logger import certificates_in
 from fleet.config.rules import Rule, compile_rule
-from fleet.config.schema import Config, Group
+from fleet.config.schema import DEFAULT_CHECK_IN_INTERVAL, Config, Group
+from fleet.durations import parse_duration
 from fleet.errors import UsageError
 from fleet.formats.address import LoggerAddress
 from fleet.formats.policy import DEFAULT_CAPTURE, CaptureLevel, PolicySettings, RuleAction
@@ -53,6 +54,15 @@ def named_groups(config: Config, groups: Sequence[str]) -> Sequence[str]:
     return groups
 
 
+def unused_groups(configured: Iterable[str], real: Iterable[str]) -> list[str]:
+    """A sentence for each group of fleet.yaml that no machine has. `real` is the groups that machines do have."""
+    names = set(real)
+    return [
+        f'No machine is in the group "{name}" of fleet.yaml, so its settings apply nowhere.{suggestion(name, names)}'
+        for name in sorted(set(configured) - names - {"all", "ungrouped"})
+    ]
+
+
 def logger_address(config: Config) -> LoggerAddress:
     if config.logger is None:
         raise UsageError("fleet.yaml names no logger.", "Add `logger: {uri: mongodb://HOST/?tls=true}` to it.")
@@ -77,8 +87,14 @@ def compile_release(config: Config, groups: Iterable[str] = ()) -> Release:
         hooks=hooks,
         scripts=scripts,
         webhooks=[Webhook(**webhook.model_dump()) for webhook in config.webhooks],
+        check_in_s=_check_in_s(config),
     )
     return with_id(release)
+
+
+def _check_in_s(config: Config) -> int:
+    interval = parse_duration(config.verify.check_in_interval)
+    return 0 if interval == parse_duration(DEFAULT_CHECK_IN_INTERVAL) else round(interval.total_seconds())
 
 
 def _policy(config: Config, groups: Sequence[Group]) -> PolicySettings:

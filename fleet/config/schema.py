@@ -1,6 +1,7 @@
 """fleet.yaml. Each key's description here is also its JSON Schema description and its line in the manual."""
 
 import re
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -22,6 +23,8 @@ from fleet.config.section import Section, beside_config
 from fleet.durations import parse_duration
 from fleet.errors import UsageError
 from fleet.formats.policy import CaptureKind, CaptureLevel, Mode
+
+DEFAULT_CHECK_IN_INTERVAL = "5m"
 
 Finding = Literal[
     "drifted",
@@ -72,6 +75,12 @@ def _duration(value: Any) -> str:
     return str(value)
 
 
+def _interval(value: str) -> str:
+    if not timedelta(seconds=5) <= parse_duration(value) <= timedelta(days=1):
+        raise ValueError("Write a length of time from 5s to 1d.")
+    return value
+
+
 def _linear_regex(pattern: str) -> str:
     from fleet.policy.redaction.redact import pattern_fault
 
@@ -101,6 +110,7 @@ def _hooks_fit_their_events(hooks: dict[str, list[Hook]]) -> dict[str, list[Hook
     return hooks
 
 
+Duration = Annotated[str, BeforeValidator(_duration)]
 Rules = Annotated[list[Rule], AfterValidator(_distinct_rules)]
 Hooks = Annotated[
     dict[EventName, Annotated[list[Hook], BeforeValidator(_null_is_empty)]], AfterValidator(_hooks_fit_their_events)
@@ -129,6 +139,8 @@ class Rollout(Section):
     """Inventory groups, counts or percentages, in order."""
     max_failures: Annotated[str | int, PlainValidator(_failures, json_schema_input_type=str | int)] = "5%"
     """Past this count or share of failed hosts, the rollout halts and is undone."""
+    soak: Duration | None = None
+    """How long to watch each wave before the next one starts, such as 10m."""
     forks: Annotated[int, Field(ge=1, le=1000)] = 50
     """How many hosts are worked on at once."""
 
@@ -136,7 +148,9 @@ class Rollout(Section):
 class Verify(Section):
     """What `fleet verify` counts as a finding."""
 
-    silent_after: Annotated[str, BeforeValidator(_duration)] = "7d"
+    check_in_interval: Annotated[Duration, AfterValidator(_interval)] = DEFAULT_CHECK_IN_INTERVAL
+    """How often a machine checks in, from 5s to 1d. One that misses three is offline. A deploy applies it."""
+    silent_after: Duration = "7d"
     """A machine with no check-in for this long is silent."""
     fail_on: list[Finding] = Field(default=[finding for finding in get_args(Finding) if finding != "paused"])
     """The findings that make it exit 1."""

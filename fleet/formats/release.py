@@ -83,6 +83,8 @@ class Release(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="
     # File name -> base64 content.
     scripts: dict[str, str]
     webhooks: list[Webhook]
+    # Seconds between check-ins. 0 is the default, five minutes.
+    check_in_s: int = 0
 
 
 def with_id(release: Release) -> Release:

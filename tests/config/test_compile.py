@@ -5,8 +5,9 @@ import pytest
 
 from fleet.agents.cursor.events import EVENTS
 from fleet.agents.cursor.hooksfile import faults, merge
-from fleet.config.compile import compile_release, policy_groups, profile_name
+from fleet.config.compile import compile_release, policy_groups, profile_name, unused_groups
 from fleet.config.load import default_config
+from fleet.config.schema import Config
 from fleet.formats.install_paths import ENTERPRISE, OS_NAMES
 from fleet.machine.entries import hook_entries
 from tests.config.test_load import load
@@ -111,3 +112,21 @@ def test_only_the_certificates_of_a_ca_file_are_shipped(tmp_path):
     (tmp_path / "ca.pem").write_bytes((key + certificate).replace("\n", "\r\n").encode("utf-8-sig"))
     config = load(tmp_path, "version: 1\nlogger: {uri: 'mongodb://db.example.com', ca_file: ca.pem}")
     assert compile_release(config).logger.ca_pem == certificate
+
+
+def test_the_check_in_interval_is_in_a_release_only_where_it_is_not_the_default():
+    def release(**verify):
+        return compile_release(Config.model_validate({"version": 1, "verify": verify}))
+
+    assert release(check_in_interval="300s") == release()
+    assert release().check_in_s == 0
+    assert release(check_in_interval="5s").check_in_s == 5
+    with pytest.raises(ValueError, match="from 5s to 1d"):
+        release(check_in_interval="4s")
+
+
+def test_a_group_that_no_machine_has_is_named_with_the_nearest_spelling():
+    assert unused_groups(["all", "contracters", "ops"], ["contractors", "ops"]) == [
+        'No machine is in the group "contracters" of fleet.yaml, so its settings apply nowhere.'
+        ' Did you mean "contractors"?'
+    ]
