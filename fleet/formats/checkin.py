@@ -8,6 +8,8 @@ from msgspec import Struct
 LoggerState = Literal["none", "unknown", "reachable", "unreachable", "refused"]
 # A greater `clock_skew_s` is a fault, to doctor and to verify.
 MAX_CLOCK_SKEW_S = 5 * 60
+# The check-in interval of a release that sets none.
+CHECK_IN_S = 300
 
 
 class Problem(Struct, frozen=True):
@@ -19,7 +21,7 @@ class Problem(Struct, frozen=True):
 
 
 class Health(Struct, frozen=True, kw_only=True):
-    """The body of a check-in, sent at start, on a change of health, and every five minutes.
+    """The body of a check-in, sent at start, on a change of health, at each interval, and at a stop.
 
     Sealing adds the machine's id, its epoch, the time and the signature. Every field needs a default, for the
     machines whose runtime is older than the field.
@@ -51,6 +53,13 @@ class Health(Struct, frozen=True, kw_only=True):
     paused_until: int = 0
     cursor_version: str = ""
     problems: list[Problem] = []
+    # The check-in interval. The real waits are up to 20% longer.
+    interval_s: int = CHECK_IN_S
+    # True in the last check-ins of a service that is being stopped.
+    stopping: bool = False
+    # Seconds since the real hook command last answered a plain user rightly, or -1 if it has not since the service
+    # started. None: the runtime is 0.1.0, which does not test.
+    hook_test_age_s: int | None = None
 
 
 class Registration(Struct, frozen=True, kw_only=True):

@@ -38,6 +38,8 @@ class ToWorker(TypedDict, total=False):
     # The texts of `tamper` records to write.
     tampers: list[str]
     files: list[InboxFile]
+    # The real hook command has just answered a plain user rightly.
+    hook_passed: bool
 
 
 class FromWorker(TypedDict):

@@ -68,6 +68,16 @@ def test_it_registers_checks_in_ships_unasked_and_then_holds_no_connection(insta
     assert logger_db[CHECKINS].count_documents({}) == check_ins + 1
 
 
+def test_a_stop_is_the_last_word_and_a_start_takes_it_back(install, logger_db):
+    machine = install()
+    assert_whole(logger_db, machine)
+    assert (last_check_in(logger_db)["stopping"], last_check_in(logger_db)["interval_s"]) == (False, 300)
+    machine.stop_service()
+    eventually(lambda: last_check_in(logger_db)["stopping"])
+    start_service(machine)
+    eventually(lambda: not last_check_in(logger_db)["stopping"])
+
+
 def test_a_logger_added_later_gets_the_local_trail(machine, install, logger_db):
     machine.shell("ls")
     eventually(lambda: trail(machine, event=SHELL))

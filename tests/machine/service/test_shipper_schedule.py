@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 from contextlib import closing, contextmanager
 
 import pytest
@@ -61,7 +62,12 @@ class ListUplink(Uplink):
 class Laptop:
     def __init__(self, recorder, uplink):
         self.recorder, self.uplink, self.release = recorder, uplink, "first"
-        self.shipper = Shipper(recorder, lambda: Health(release=self.release, last_seq=recorder.totals.last_seq))
+        self.hook_test_age_s = -1
+        self.shipper = Shipper(recorder, self.health)
+
+    def health(self):
+        last_seq = self.recorder.totals.last_seq
+        return Health(release=self.release, last_seq=last_seq, hook_test_age_s=self.hook_test_age_s)
 
     def record(self, count=1):
         for _ in range(count):
@@ -85,6 +91,7 @@ def laptop(tmp_path, monkeypatch):
     monkeypatch.setattr(shipping, "open_uplink", uplink.open)
     monkeypatch.setattr(shipping, "GATHER_S", 0)
     monkeypatch.setattr(shipping, "LINGER_S", 0)
+    monkeypatch.setattr(shipping, "CLOCK_CHECK_S", 0.05)
     monkeypatch.setattr(shipping, "STOP_WAIT_S", 120)
     monkeypatch.setattr(shipping, "backoff_s", lambda failures, longest_s: 3600)
     with open_sequence_file(layout) as file, closing(Recorder(layout, file.fileno(), lambda record: None)) as recorder:
@@ -132,10 +139,32 @@ def test_a_new_credential_ends_the_back_off_and_registers_first(laptop):
     assert laptop.after(lambda: laptop.shipper.set_route(route)) == ["register", [1], "check in"]
 
 
-def test_a_stop_checks_in_only_if_there_were_new_records(laptop):
+def test_a_hook_test_is_news_only_if_the_logger_knows_of_no_fresh_one(laptop):
+    for laptop.hook_test_age_s, calls in [(0, ["check in"]), (40, []), (1, []), (3600, [])]:
+        assert laptop.after(laptop.shipper.ship_soon) == calls
+    laptop.after(laptop.shipper.ship_now)
+    laptop.hook_test_age_s = 0
+    assert laptop.after(laptop.shipper.ship_soon) == ["check in"]
+
+
+def test_it_checks_in_on_waking_though_the_monotonic_clock_stood_still(laptop, monkeypatch):
+    real = time.time
+    assert laptop.after(lambda: monkeypatch.setattr(time, "time", lambda: real() + 3600)) == ["check in"]
+
+
+def test_no_back_off_is_longer_than_the_interval(laptop, monkeypatch):
+    limits = []
+    monkeypatch.setattr(shipping, "backoff_s", lambda failures, longest_s: limits.append(longest_s) or 3600)
+    laptop.shipper.interval_s, laptop.uplink.failure = 20, FleetError("No.")
+    laptop.after(laptop.shipper.ship_now)
+    assert limits == [20]
+
+
+def test_a_stop_checks_in_and_ships_what_is_left(laptop):
     laptop.uplink.calls = []
     laptop.shipper.check_in_before_stop()
-    assert laptop.uplink.calls == []
+    assert laptop.uplink.calls == ["check in"]
+    laptop.uplink.calls = []
     laptop.record()
     laptop.shipper.check_in_before_stop()
     assert laptop.uplink.calls == [[1], "check in"]

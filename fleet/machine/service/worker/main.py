@@ -14,7 +14,7 @@ from msgspec import Struct
 import fleet
 from fleet.errors import FleetError
 from fleet.formats.address import Credential
-from fleet.formats.checkin import Health, Problem, Status
+from fleet.formats.checkin import CHECK_IN_S, Health, Problem, Status
 from fleet.formats.codec import from_document, from_json, to_document
 from fleet.formats.draft import Draft
 from fleet.formats.fault import FaultCode
@@ -69,11 +69,13 @@ class Worker:
         self._recorder = Recorder(layout, sequence_fd, self._on_stored)
         self._shipper = Shipper(self._recorder, self.health)
         self._server = Server(listener, self._handle)
-        self._is_started = False
+        self._is_started = self._is_stopping = False
+        self._hook_passed_at: float | None = None
 
     def stop(self) -> None:
         """Stop at once. An interrupted hook leaves its record in the inbox, and an interrupted batch is sent again."""
         self._server.close()
+        self._is_stopping = True
         self._shipper.check_in_before_stop()
         self._recorder.sync()
         self._recorder.close()
@@ -88,6 +90,9 @@ class Worker:
             self._configure()
         if not self._is_started:
             self._start()
+        if message.get("hook_passed"):
+            self._hook_passed_at = time.monotonic()
+            self._shipper.ship_soon()
         for text in message.get("tampers", []):
             self._recorder.record_or_hold(own_event(Draft(event="tamper", text=text)))
         outcomes = [take_inbox_file(self._recorder, self._monitor, file) for file in message.get("files", [])]
@@ -122,6 +127,9 @@ class Worker:
             paused_until=self._paused_until if self._is_paused() else 0,
             cursor_version=self._monitor.cursor_version,
             problems=self._problems(),
+            interval_s=self._shipper.interval_s,
+            stopping=self._is_stopping,
+            hook_test_age_s=-1 if self._hook_passed_at is None else int(time.monotonic() - self._hook_passed_at),
         )
 
     def _start(self) -> None:
@@ -210,6 +218,7 @@ class Worker:
             address = release.logger if release else None
             self._recorder.release = self._active.release_id
             self._recorder.is_local_trail = bool(release and not address)
+            self._shipper.interval_s = (release.check_in_s if release else 0) or CHECK_IN_S
             self._load_key()
             signer, credential = self._recorder.signer, self._credential()
             self._shipper.set_route(Route(address, credential, signer) if address and credential and signer else None)

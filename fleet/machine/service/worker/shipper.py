@@ -12,7 +12,7 @@ from msgspec.structs import asdict
 
 from fleet.errors import FleetError
 from fleet.formats.address import Credential, LoggerAddress
-from fleet.formats.checkin import Health, LoggerState
+from fleet.formats.checkin import CHECK_IN_S, Health, LoggerState
 from fleet.formats.identity import Signer
 from fleet.machine.service.backoff import backoff_s
 from fleet.machine.service.worker.recorder import Recorder, SpoolFault
@@ -22,12 +22,16 @@ from fleet.machine.uplink.reports import check_in, register
 # How long a record waits for others to share its batch, and a connection for more work.
 GATHER_S = 0.5
 LINGER_S = 5
-CHECK_IN_S = 300
+# How often an idle shipper looks at the clocks, and how far they must have parted to mean a sleep or a new time.
+CLOCK_CHECK_S = 10
+CLOCK_JUMP_S = 5
 # How long a stop waits for the last records and a check-in.
 STOP_WAIT_S = 2
 LONGEST_BACKOFF_S = 300
 # A check-in is sent when the backlog gets this old, and again when it has cleared.
 OLD_BACKLOG_S = 60
+# After a check-in with a hook test this old, as after a sleep, the next pass is reported at once.
+OLD_HOOK_TEST_S = 90
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +49,7 @@ class Shipper:
         self.state: LoggerState = "unknown"
         self.error = ""
         self.clock_skew_s = 0
+        self.interval_s = CHECK_IN_S
         self._recorder, self._health = recorder, health
         self._changed = threading.Condition()
         self._route: Route | None = None
@@ -57,8 +62,8 @@ class Shipper:
         self._open: tuple[Route, Uplink] | None = None
         self._registered: Route | None = None
         self._next_check_in = 0.0
-        self._reported_health: object = None
-        self._reported_seq = 0
+        self._reported: Health | None = None
+        self._clock_gap_s = time.time() - time.monotonic()
 
     def start(self) -> None:
         threading.Thread(target=self._run, name="shipper", daemon=True).start()
@@ -85,8 +90,8 @@ class Shipper:
             self._changed.wait_for(lambda: self._ended >= attempt or not self._route, wait_s)
 
     def check_in_before_stop(self) -> None:
-        """Report the last record number, with which an audit can notice that records at the end are missing."""
-        if self.state == "reachable" and self._recorder.totals.last_seq != self._reported_seq:
+        """Report the stop, and the last record number, with which an audit notices records missing at the end."""
+        if self.state in ("reachable", "unknown"):
             self.ship_now(wait_s=STOP_WAIT_S)
 
     def _attempt_in(self, seconds: float) -> None:
@@ -98,8 +103,8 @@ class Shipper:
         while True:
             if not self._wait_until_due(LINGER_S):
                 self._disconnect()
-                while not self._wait_until_due(CHECK_IN_S):
-                    pass
+                while not self._wait_until_due(CLOCK_CHECK_S):
+                    self._check_in_after_sleep()
             with self._changed:
                 route, self._due = self._route, float("inf")
                 self._begun += 1
@@ -111,6 +116,14 @@ class Shipper:
                 if route and route == self._route:
                     self._plan_next(state, error)
                 self._changed.notify_all()
+
+    def _check_in_after_sleep(self) -> None:
+        """On some systems the monotonic clock stops during a sleep, while the logger counts the missed check-ins."""
+        before, self._clock_gap_s = self._clock_gap_s, time.time() - time.monotonic()
+        if abs(self._clock_gap_s - before) > CLOCK_JUMP_S:
+            with self._changed:
+                self._failures = 0  # The network may need a moment, so the back-off starts again from a second.
+                self.ship_now()
 
     def _wait_until_due(self, longest_s: float) -> bool:
         give_up = time.monotonic() + longest_s
@@ -125,7 +138,7 @@ class Shipper:
         self.state, self.error = state, error
         self._failures = self._failures + 1 if error else 0
         if error and not self._wants_check_in:
-            self._due = time.monotonic() + backoff_s(self._failures, LONGEST_BACKOFF_S)
+            self._due = time.monotonic() + backoff_s(self._failures, min(self.interval_s, LONGEST_BACKOFF_S))
         else:
             self._attempt_in(self._next_check_in - time.monotonic())
 
@@ -170,12 +183,11 @@ class Shipper:
     def _check_in(self, route: Route) -> None:
         """Check in if it is time, or if health has changed."""
         health = self._health()
-        summary = _summary_of(health)
-        if summary != self._reported_health or time.monotonic() >= self._next_check_in:
+        if _is_news(health, self._reported) or time.monotonic() >= self._next_check_in:
             self._recorder.sync()
             self.clock_skew_s = check_in(self._connect(route), route.signer, health)
-            self._reported_health, self._reported_seq = summary, health.last_seq
-            self._next_check_in = time.monotonic() + CHECK_IN_S * random.uniform(0.8, 1.2)
+            self._reported = health
+            self._next_check_in = time.monotonic() + self.interval_s * random.uniform(0.8, 1.2)
 
     def _connect(self, route: Route) -> Uplink:
         if self._open is None or self._open[0] != route:
@@ -189,7 +201,17 @@ class Shipper:
             self._connection.close()
 
 
+def _is_news(health: Health, reported: Health | None) -> bool:
+    if reported is None or _summary_of(health) != _summary_of(reported):
+        return True
+    return _has_fresh_hook_test(health) and not _has_fresh_hook_test(reported)
+
+
+def _has_fresh_hook_test(health: Health) -> bool:
+    return health.hook_test_age_s is not None and 0 <= health.hook_test_age_s <= OLD_HOOK_TEST_S
+
+
 def _summary_of(health: Health) -> object:
     """What is worth a check-in when it changes: all but the figures that move with every record."""
-    moving = ("last_seq", "shipped_seq", "backlog", "backlog_age_s", "clock_skew_s")
+    moving = ("last_seq", "shipped_seq", "backlog", "backlog_age_s", "clock_skew_s", "hook_test_age_s")
     return [value for name, value in asdict(health).items() if name not in moving], health.backlog_age_s > OLD_BACKLOG_S
