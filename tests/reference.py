@@ -21,6 +21,16 @@ CONFIGURATION_OPENING = """# fleet.yaml
 `fleet init` writes a commented file, and `fleet.schema.json` for your editor. `fleet validate` checks it. An unknown
 key is an error, paths are relative to the file, and the limit is 1 MB. See also [rules](rules.md), [hooks](hooks.md)
 and [what is captured](privacy.md).
+
+A command that makes a release checks the whole file. The others check only what they use, so a mistake in a rule, even
+one that is not YAML, does not stop them. `fleet verify` reports it as a notice.
+
+| Command | Checks |
+|---|---|
+| `events`, `sessions`, `stats`, `audit`, `machines`, `logger` | `logger`. `logger enrol` also checks `webhooks`. |
+| `rollback`, `uninstall`, `logger rotate` | `logger`, `inventory` |
+| `verify`, `dashboard` | `logger`, `inventory`, `verify` |
+| `deploy --pending` | `logger`, `inventory`, `verify`, `rollout` |
 """
 
 

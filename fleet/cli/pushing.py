@@ -107,13 +107,16 @@ def pushing(
     probe_timeout: str = PROBE_TIMEOUT,
     *,
     may_reach_none: bool = False,
+    sends_policy: bool = False,
 ) -> Iterator["Push"]:
     """Start a push for the command's body. However that ends, print the summary and set the exit status."""
     report, probe_timeout_s = printer.report, parse_duration(probe_timeout).total_seconds()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     try:
-        with start_push(config_file, inventory, limit, access, report, probe_timeout_s) as push:
+        with start_push(
+            config_file, inventory, limit, access, report, probe_timeout_s, sends_policy=sends_policy
+        ) as push:
             yield push
     except KeyboardInterrupt:
         printer.summarize(interrupted=True)

@@ -16,6 +16,7 @@ from fleet.config.hooks import Hook
 from fleet.config.logger import certificates_in
 from fleet.config.rules import Rule, compile_rule
 from fleet.config.schema import DEFAULT_CHECK_IN_INTERVAL, Config, Group
+from fleet.config.settings import Settings
 from fleet.durations import parse_duration
 from fleet.errors import UsageError
 from fleet.formats.address import LoggerAddress
@@ -33,9 +34,9 @@ from fleet.spelling import suggestion
 CHECK_TIMEOUT_S = 300
 
 
-def policy_groups(config: Config, groups: Iterable[str]) -> list[str]:
+def policy_groups(config: Settings, groups: Iterable[str]) -> list[str]:
     """Those of a host's inventory groups that fleet.yaml has overrides for."""
-    return sorted(config.groups.keys() & set(groups))
+    return sorted(set(config.groups) & set(groups))
 
 
 def profile_name(groups: Sequence[str]) -> str:
@@ -63,7 +64,7 @@ def unused_groups(configured: Iterable[str], real: Iterable[str]) -> list[str]:
     ]
 
 
-def logger_address(config: Config) -> LoggerAddress:
+def logger_address(config: Settings) -> LoggerAddress:
     if config.logger is None:
         raise UsageError("fleet.yaml names no logger.", "Add `logger: {uri: mongodb://HOST/?tls=true}` to it.")
     ca_pem = certificates_in(config.logger.ca_file) if config.logger.ca_file else ""

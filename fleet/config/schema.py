@@ -194,6 +194,17 @@ class Config(Section):
     def folder(self) -> Path:
         return self._folder
 
+    @property
+    def names_inventory(self) -> bool:
+        return "inventory" in self.model_fields_set
+
+    @property
+    def forks(self) -> int:
+        return self.rollout.forks
+
+    def whole(self) -> Self:
+        return self
+
     @field_validator("inventory")
     @classmethod
     def _inventory_beside_config(cls, inventory: str, info: ValidationInfo) -> str:

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from fleet.errors import UsageError
 from fleet.formats.release import Release
@@ -16,7 +16,10 @@ def token_variable(webhook: str) -> str:
 
 def webhook_tokens(release: Release) -> dict[str, str]:
     """Webhook name -> FLEET_TOKEN_<NAME>. A machine keeps the token that it has where none is given."""
-    names = [webhook.name for webhook in release.webhooks if webhook.token]
+    return given_tokens(webhook.name for webhook in release.webhooks if webhook.token)
+
+
+def given_tokens(names: Iterable[str]) -> dict[str, str]:
     return {name: token for name in names if (token := os.environ.get(token_variable(name)))}
 
 

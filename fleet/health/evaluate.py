@@ -169,7 +169,9 @@ def _rollouts(
 
 
 def _profile_notices(profiles: Sequence[Profile], desired: Mapping[str, Desired]) -> list[str]:
-    changed = sorted({name for name, compiled in profiles if name in desired and desired[name].release != compiled})
+    changed = sorted(
+        {name for name, compiled in profiles if name in desired and compiled not in ("", desired[name].release)}
+    )
     if not changed:
         return []
     return [f"fleet.yaml differs from the desired release of: {', '.join(changed)}. `fleet deploy --check` shows how."]

@@ -7,8 +7,9 @@ from functools import cache
 
 from fleet.config.compile import compile_release, policy_groups, profile_name
 from fleet.config.host import Host
-from fleet.config.schema import Config
+from fleet.config.settings import Settings
 from fleet.durations import parse_duration
+from fleet.errors import UsageError
 from fleet.health.evaluate import Profile, ProfileOf, evaluate_fleet
 from fleet.health.results import FleetHealth
 from fleet.health.snapshot import read_snapshot
@@ -17,7 +18,7 @@ from fleet.store.client.connection import Database
 
 def verify_fleet(
     db: Database,
-    config: Config,
+    config: Settings,
     read_hosts: Callable[[], Sequence[Host] | None],
     *,
     silent_after: timedelta | None = None,
@@ -30,14 +31,31 @@ def verify_fleet(
     with ThreadPoolExecutor(1) as pool:
         snapshot = pool.submit(read_snapshot, db)
         hosts = read_hosts()
-    return evaluate_fleet(snapshot.result(), hosts, profiles_in(config), silent_after, limited=limited)
+    report = evaluate_fleet(snapshot.result(), hosts, profiles_in(config), silent_after, limited=limited)
+    return with_mistake_notice(report, config)
 
 
-def profiles_in(config: Config) -> ProfileOf:
-    """Looks up the profile for a host's groups. Each profile is compiled once."""
+def _mistake_in(config: Settings) -> str:
+    try:
+        config.whole()
+    except UsageError as error:
+        return str(error).splitlines()[0]
+    return ""
+
+
+def with_mistake_notice(report: FleetHealth, config: Settings) -> FleetHealth:
+    if not (mistake := _mistake_in(config)):
+        return report
+    notice = f"The policy in fleet.yaml is broken, so machines are compared only with what was deployed. {mistake}"
+    return report._replace(notices=[notice, *report.notices])
+
+
+def profiles_in(config: Settings) -> ProfileOf:
+    """Looks up the profile for a host's groups. Each profile is compiled once, or not at all if it is broken."""
+    is_broken = bool(_mistake_in(config))
 
     @cache
     def profile(*groups: str) -> Profile:
-        return Profile(profile_name(groups), compile_release(config, groups).id)
+        return Profile(profile_name(groups), "" if is_broken else compile_release(config.whole(), groups).id)
 
     return lambda groups: profile(*policy_groups(config, groups))

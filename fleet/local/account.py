@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from fleet.config.compile import logger_address
-from fleet.config.schema import Config
+from fleet.config.settings import Settings
 from fleet.errors import FleetError, UsageError
 from fleet.formats.address import Credential, LoggerAddress
 from fleet.formats.messages import Answer, Request
@@ -43,7 +43,7 @@ def parse_credential(text: str) -> Credential:
         raise UsageError("The credential is not JSON with a username and a password.", CREDENTIAL_FIX) from None
 
 
-def enrol(layout: Layout, config: Config, request: Request, answer: Answer, ask_credential: AskCredential) -> Answer:
+def enrol(layout: Layout, config: Settings, request: Request, answer: Answer, ask_credential: AskCredential) -> Answer:
     """Finish an install whose first `answer` may ask for a credential.
 
     With an admin's login, the machine gets an account and its key is confirmed. Without one, the user is asked for an
@@ -73,7 +73,7 @@ def enrol(layout: Layout, config: Config, request: Request, answer: Answer, ask_
     return answer
 
 
-def _install_with_account(db: "Database", layout: Layout, config: Config, request: Request) -> Answer:
+def _install_with_account(db: "Database", layout: Layout, config: Settings, request: Request) -> Answer:
     from fleet.rollout.registry import drop_if_own
     from fleet.store.accounts import create_machine_account, shared_credential
     from fleet.store.setup import read_settings
@@ -90,7 +90,7 @@ def _install_with_account(db: "Database", layout: Layout, config: Config, reques
     return answer
 
 
-def end_account(config: Config, answer: Answer) -> bool:
+def end_account(config: Settings, answer: Answer) -> bool:
     """Drop an uninstalled machine's account. Returns False if that cannot be done, as without an admin's login."""
     if config.logger is None or not answer.before or (login := _admin_login(config)) is None:
         return False
@@ -106,7 +106,7 @@ def end_account(config: Config, answer: Answer) -> bool:
     return bool(machines)
 
 
-def _admin_login(config: Config) -> str | None:
+def _admin_login(config: Settings) -> str | None:
     from fleet.store.login import load_login
 
     try:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from fleet.agents.cursor.hooksfile import our_entries
 from fleet.config.compile import compile_release, named_groups, policy_groups
-from fleet.config.load import DEFAULT_NAME, load_config
+from fleet.config.load import DEFAULT_NAME, load_config, load_settings
 from fleet.errors import FleetError, UsageError
 from fleet.formats.messages import Answer, Request
 from fleet.formats.release import Release
@@ -75,7 +75,7 @@ def uninstall_here(layout: Layout, config_file: Path | None, *, force: bool, che
     answer = _remove(layout, force=force, check=check)
     if not answer.failure and not check and (account := answer.before.account if answer.before else ""):
         try:
-            ended = end_account(load_config(config_file, required=False), answer)
+            ended = end_account(load_settings(config_file, required=False), answer)
         except FleetError:
             ended = False
         if not ended:

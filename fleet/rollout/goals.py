@@ -21,7 +21,7 @@ def compiled_goals(push: Push, hosts: list[str], desired: DesiredState, tokens_o
     """What fleet.yaml gives each host."""
     context, issued, goals = push.context, next_issued(desired, logger_time(push.db)), {}
     for profile, host in {context.profile_of(host): host for host in hosts}.items():
-        release = compile_release(context.config, context.hosts[host].groups)
+        release = compile_release(context.config.whole(), context.hosts[host].groups)
         goals[profile] = Goal(release, push.runtimes, issued, tokens_of(release))
         push.report.releases[profile] = release.id
     return {host: goals[context.profile_of(host)] for host in hosts}

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from fleet.config.host import Host
-from fleet.config.schema import Config
+from fleet.config.settings import Settings
 from fleet.rollout.ansible.command import Access
 from fleet.rollout.ansible.transport import start_ansible
 
@@ -19,10 +19,10 @@ def load_hosts(
 
 
 def expected_hosts(
-    config: Config, inventory: str | None, limit: str | None, access: Access | None
+    config: Settings, inventory: str | None, limit: str | None, access: Access | None
 ) -> list[Host] | None:
     """The inventory's hosts, or None on Windows or with an MDM alone. An inventory that was named must exist."""
-    absent = "inventory" not in config.model_fields_set and not Path(config.inventory).exists()
+    absent = not config.names_inventory and not Path(config.inventory).exists()
     if inventory is None and limit is None and (absent or sys.platform == "win32"):
         return None
     return load_hosts(inventory or config.inventory, limit, access, config.folder)

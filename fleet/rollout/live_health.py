@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 
 from fleet.config.host import Host
-from fleet.config.schema import Config
+from fleet.config.settings import Settings
 from fleet.errors import FleetError
 from fleet.formats.fault import Fault, FaultCode, reported_fault
 from fleet.formats.messages import Answer, MachineFacts
@@ -14,7 +14,7 @@ from fleet.health.evaluate import ProfileOf, expected_of, match_hosts, summarize
 from fleet.health.faults import Expected, clone_fault, identity_faults, sentence, version_faults
 from fleet.health.results import FleetHealth, MachineHealth, worst_first
 from fleet.health.snapshot import FleetSnapshot, MachineSnapshot, read_snapshot
-from fleet.health.verify import profiles_in
+from fleet.health.verify import profiles_in, with_mistake_notice
 from fleet.rollout.ansible.command import Access
 from fleet.rollout.live import ask_hosts
 from fleet.rollout.results import HostResult
@@ -24,7 +24,7 @@ _NOT_INSTALLED = FaultCode.NOT_INSTALLED.fault("It answers, and fleet is not ins
 
 
 def verify_live(
-    config: Config,
+    config: Settings,
     inventory: str | None,
     limit: str | None,
     access: Access,
@@ -38,7 +38,7 @@ def verify_live(
                 fleet = read_snapshot(db)
         except FleetError as error:
             failure = f"Keys were not checked, and releases were compared with fleet.yaml. {error}"
-    return evaluate_live(fleet, results, profiles_in(config))._replace(failure=failure)
+    return with_mistake_notice(evaluate_live(fleet, results, profiles_in(config))._replace(failure=failure), config)
 
 
 def evaluate_live(

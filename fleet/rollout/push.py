@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable, Mapping
 
-from fleet.config.schema import Config
+from fleet.config.settings import Settings
 from fleet.errors import FleetError
 from fleet.rollout.plan.context import make_context
 from fleet.rollout.plan.goal import Goal, install_job
@@ -26,7 +26,7 @@ class Push:
         self,
         transport: Transport,
         db: Database,
-        config: Config,
+        config: Settings,
         runtimes: dict[str, str],
         report: Report,
         probe_timeout_s: float,

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from fleet.config.compile import logger_address, policy_groups
 from fleet.config.host import Host
-from fleet.config.schema import Config
+from fleet.config.settings import Settings
 from fleet.errors import FleetError
 from fleet.formats.address import Credential
 from fleet.formats.messages import Answer
@@ -15,7 +15,7 @@ from fleet.store.registry import Machine, bind, list_machines, mark_uninstalled
 
 
 class Registry:
-    def __init__(self, db: Database, config: Config) -> None:
+    def __init__(self, db: Database, config: Settings) -> None:
         assert config.logger
         self._db, self._config, self._login_file = db, config, config.logger.login_file
         self.is_shared = config.logger.accounts == "shared"

@@ -21,13 +21,17 @@ def start_push(
     access: Access,
     report: Report,
     probe_timeout_s: float,
+    *,
+    sends_policy: bool = False,
 ) -> Iterator["Push"]:
+    """With `sends_policy`, a mistake anywhere in fleet.yaml stops the command before it connects to anything."""
     with start_ansible(access, config_file.absolute().parent if config_file else None) as ansible:
         # Imported while Ansible starts.
-        from fleet.config.load import load_config
+        from fleet.config.load import load_settings
 
-        config = load_config(config_file)
-        ansible.load(inventory or config.inventory, limit, config.rollout.forks)
+        file = load_settings(config_file)
+        config = file.whole() if sends_policy else file
+        ansible.load(inventory or config.inventory, limit, config.forks)
 
         # Imported and hashed while Ansible reads the inventory.
         from fleet.config.compile import logger_address

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fleet.config.host import Host
-from fleet.config.load import load_config
+from fleet.config.load import load_settings
 from fleet.formats.messages import Answer, Failure
 from fleet.formats.release import Release
 from fleet.rollout.deploy import deploy, deploy_pending
@@ -68,7 +68,7 @@ class Simulation:
 
     def push(self, limit=(), report=None, **options):
         """`limit` holds host names."""
-        self._limit, config = limit, load_config(self.project.folder / "fleet.yaml")
+        self._limit, config = limit, load_settings(self.project.folder / "fleet.yaml")
         return Push(self, self.project.db, config, {TARGET: self.runtime}, report or Report(), 0, **options)
 
     def command(self, function, *arguments, limit=(), succeeds=True, **options):

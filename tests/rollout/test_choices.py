@@ -111,3 +111,11 @@ def test_each_rollback_returns_to_the_state_before_a_deploy(admin):
             groups = dice.choice([{}, CONTRACTORS, {"ops": {"mode": "monitor"}}])
             rules = [{**NO_DESTROY, "message": f"Number {dice.random()}."}]
             states.append(admin.deploy(dice.choice(["", "", "a", "bc"]), groups=groups, rules=rules))
+
+
+def test_a_broken_rule_stops_neither_a_rollback_nor_pending_hosts(admin):
+    first = admin.deploy(groups=CONTRACTORS)
+    admin.deploy(groups=CONTRACTORS, rules=[NO_DESTROY])
+    admin.project.configure(groups=CONTRACTORS, rules=[{"use": "git-force-psh"}])
+    assert admin.rollback() == first == admin.verify_expects()
+    assert not admin.simulation.pending().halted

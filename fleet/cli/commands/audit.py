@@ -8,7 +8,7 @@ from fleet.cli import trail_options as option
 from fleet.cli.connect import logger_of
 from fleet.cli.options import ConfigOption
 from fleet.cli.trail_output import local_time, shortened
-from fleet.config.load import load_config
+from fleet.config.load import load_settings
 from fleet.formats.codec import to_document
 from fleet.terminal.output import JsonOption, print_json, print_table, say
 from fleet.trail.audit.findings import Audit, FindingKind
@@ -35,7 +35,7 @@ def run(
 ) -> None:
     """Report forged, altered, missing and dropped records for each machine. Exits 1 on any."""
     start = option.parse_moment(since)
-    with logger_of(load_config(config_path)) as db:
+    with logger_of(load_settings(config_path)) as db:
         audit = audit_trail(db, machine, start)
     is_whole = not any(audited.findings for audited in audit.machines)
     if as_json:

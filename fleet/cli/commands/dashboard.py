@@ -13,7 +13,7 @@ import typer
 from fleet.cli.access import with_access
 from fleet.cli.connect import logger_of
 from fleet.cli.options import ConfigOption, InventoryOption
-from fleet.config.load import load_config
+from fleet.config.load import load_settings
 from fleet.rollout.ansible.command import Access
 from fleet.server.dashboard.server import running_dashboard
 from fleet.terminal.output import say
@@ -33,7 +33,7 @@ def run(
     # The inventory is read again later, when nobody is at the terminal to give a password.
     access = access._replace(ask_password=functools.cache(access.ask_password))
     with (
-        logger_of(load_config(config)) as db,
+        logger_of(load_settings(config)) as db,
         running_dashboard(db, config, port=port, inventory=inventory, access=access) as url,
     ):
         show_until_stopped(url, open_browser=open_browser)

@@ -61,7 +61,9 @@ def run(
         ask_password if sys.stdin.isatty() or ask_tokens else None, again=ask_tokens, optional=check or pending
     )
     printer = ReportPrinter(as_json=as_json, check=check)
-    with pushing(printer, config_file, inventory, limit, access, probe_timeout, may_reach_none=pending) as push:
+    with pushing(
+        printer, config_file, inventory, limit, access, probe_timeout, may_reach_none=pending, sends_policy=not pending
+    ) as push:
         from fleet.rollout.deploy import deploy, deploy_pending
 
         if check:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fleet.cli.options import ConfigOption
-from fleet.config.load import load_config
+from fleet.config.load import load_settings
 from fleet.formats.install_paths import OsName
 from fleet.terminal.output import say
 
@@ -20,7 +20,7 @@ def run(
     """Make an insert-only credential for machines that an MDM installs, and print it once."""
     from fleet.packaging.mdm.enrolment import create_enrolment
 
-    name, is_shared, content = create_enrolment(load_config(config_file), script)
+    name, is_shared, content = create_enrolment(load_settings(config_file), script)
     sys.stdout.buffer.write(content)
     sys.stdout.flush()
     if is_shared:

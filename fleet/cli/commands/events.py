@@ -10,7 +10,7 @@ from fleet.cli import trail_options as option
 from fleet.cli.connect import logger_of
 from fleet.cli.options import ConfigOption
 from fleet.cli.trail_events import EventOutput, Format
-from fleet.config.load import load_config
+from fleet.config.load import load_settings
 from fleet.errors import UsageError
 from fleet.terminal.output import say
 from fleet.trail.feed import feed_from_position, feed_newest
@@ -57,7 +57,7 @@ def run(
         ("--until", until, "--follow or --position", follow or position),
         ("--limit", limit, "--position", position),
     )
-    config = load_config(config_path, required=False)
+    config = load_settings(config_path, required=False)
     is_local = local or config.logger is None
     _refuse_together(("--position", position, "the local trail", is_local))
     if limit is None:

@@ -10,8 +10,8 @@ from typer.core import TyperGroup
 from fleet.cli.connect import logger_of, login_file_of
 from fleet.cli.options import ConfigOption
 from fleet.config.compile import logger_address
-from fleet.config.load import load_config
-from fleet.config.schema import Config
+from fleet.config.load import load_settings
+from fleet.config.settings import Settings
 from fleet.errors import UsageError
 from fleet.formats.uri import with_login
 from fleet.store import accounts, admin, registry
@@ -51,7 +51,7 @@ def setup(
 
     It takes an admin's login from FLEET_LOGGER_URI, the keyring, stdin or a prompt, and keeps it in the keyring.
     """
-    config = load_config(config_path)
+    config = load_settings(config_path)
     address = logger_address(config)
     assert config.logger
     days, shared = config.logger.retention_days, config.logger.accounts == "shared"
@@ -78,7 +78,7 @@ def login(
     """
     if sum(map(bool, (add, remove, shared))) > 1 or read_only + insert_only > bool(add):
         raise UsageError("Those options do not go together.", "See `fleet logger login --help`.")
-    config = load_config(config_path)
+    config = load_settings(config_path)
     address = logger_address(config)
     if add:
         _add_login(config, add, ANALYST_ROLE if read_only else MACHINE_ROLE if insert_only else ADMIN_ROLE)
@@ -99,7 +99,7 @@ def revoke(
     config_path: ConfigOption = None,
 ) -> None:
     """End a machine's access at once, and for good. Its earlier records stay."""
-    config = load_config(config_path)
+    config = load_settings(config_path)
     with logger_of(config) as db:
         is_shared = config.logger is not None and config.logger.accounts == "shared"
         revoked = registry.revoke(db, host, accounts=not is_shared)
@@ -125,7 +125,7 @@ def erase(
     """Delete one person's records, for a privacy request. The erasure is itself recorded."""
     from fleet.trail.erase import count_records_of, erase_user
 
-    with logger_of(load_config(config_path)) as db:
+    with logger_of(load_settings(config_path)) as db:
         count = count_records_of(db, user)
         if count and not check:
             if sys.stdin.isatty() and not yes:
@@ -139,7 +139,7 @@ def erase(
         say(plain(f"Erased {counted(count, 'record')} of {user}. A laptop that is offline may still send some."))
 
 
-def _add_login(config: Config, name: str, role: str) -> None:
+def _add_login(config: Settings, name: str, role: str) -> None:
     with logger_of(config) as db:
         credential = accounts.create_account(db, name, role)
     say(with_login(logger_address(config).uri, credential))
@@ -154,7 +154,7 @@ def _ask_login() -> list[str]:
     return [name, typer.prompt("Password" if name else "URI", hide_input=True, err=True)]
 
 
-def _keep(config: Config, uri: str, kind: LoginKind, name: str) -> None:
+def _keep(config: Settings, uri: str, kind: LoginKind, name: str) -> None:
     if place := admin.keep_login(logger_address(config), login_file_of(config), uri, kind):
         say(plain(f"The login {name} is kept in {place}."))
     else:

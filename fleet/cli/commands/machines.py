@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from fleet.cli.connect import logger_of
 from fleet.cli.options import ConfigOption
-from fleet.config.load import load_config
+from fleet.config.load import load_settings
 from fleet.errors import UsageError
 from fleet.health.approval import Choice
 from fleet.health.machine_list import read_names
@@ -37,7 +37,7 @@ def list_(
     config: ConfigOption = None,
 ) -> None:
     """List every key that the logger knows, and whose it is."""
-    with logger_of(load_config(config)) as db:
+    with logger_of(load_settings(config)) as db:
         machines = machines_by_name(db, only_unconfirmed=unconfirmed)
     if as_json:
         print_json([{**asdict(machine), "since": machine.since.isoformat(timespec="seconds")} for machine in machines])
@@ -63,7 +63,7 @@ def approve(
     wanted = _names(names, file, column)
     if label is not None and (len(wanted) > 1 or not label.strip()):
         raise UsageError("--as gives one machine one name.", "Run `fleet machines approve ID --as NAME` for each.")
-    with logger_of(load_config(config)) as db:
+    with logger_of(load_settings(config)) as db:
         choices = approve_machines(db, wanted, from_file=bool(file), replace=replace, label=label, check=check)
     _report(choices, "approved", from_file=bool(file), check=check, as_json=as_json)
 
@@ -79,7 +79,7 @@ def retire(
 ) -> None:
     """Stop expecting machines. Their records stay; `fleet logger revoke` ends a machine's access."""
     wanted = _names(names, file, column)
-    with logger_of(load_config(config)) as db:
+    with logger_of(load_settings(config)) as db:
         choices = retire_machines(db, wanted, check=check)
     _report(choices, "retired", from_file=bool(file), check=check, as_json=as_json)
 

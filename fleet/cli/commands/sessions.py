@@ -8,7 +8,7 @@ from fleet.cli import trail_options as option
 from fleet.cli.connect import logger_of
 from fleet.cli.options import ConfigOption
 from fleet.cli.trail_output import COLORS, local_time, marked, shortened
-from fleet.config.load import load_config
+from fleet.config.load import load_settings
 from fleet.terminal.output import JsonOption, print_json, print_table, say
 from fleet.trail.filters import Filter
 from fleet.trail.sessions import MAX_RECORDS, Session, Timeline, list_sessions, read_timeline
@@ -35,7 +35,7 @@ def run(
     """List the conversations that have a matching record. With an id, show that one's timeline."""
     window = option.parse_moment(since), option.parse_moment(until, end_of_day=True)
     wanted = Filter(*window, machine, user, workspace, decision=decision, rule=rule)
-    with logger_of(load_config(config_path)) as db:
+    with logger_of(load_settings(config_path)) as db:
         if conversation:
             _show_timeline(read_timeline(db, conversation), as_json)
         else:

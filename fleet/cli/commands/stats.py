@@ -9,7 +9,7 @@ from fleet.cli import trail_options as option
 from fleet.cli.connect import logger_of
 from fleet.cli.options import ConfigOption
 from fleet.cli.trail_output import local_time, shortened
-from fleet.config.load import load_config
+from fleet.config.load import load_settings
 from fleet.store.records.counts import Activity
 from fleet.terminal.output import JsonOption, print_json, print_table, say
 from fleet.trail.filters import Filter
@@ -49,7 +49,7 @@ def run(
     """Count activity by day, user, project, model and rule. Without --since, for the last seven days."""
     window = option.parse_moment(since), option.parse_moment(until, end_of_day=True)
     period: Period = "hour" if by is Breakdown.hour else "day"
-    with logger_of(load_config(config_path)) as db:
+    with logger_of(load_settings(config_path)) as db:
         wanted = Filter(*window, machine, user, workspace, rule=rule)
         stats = gather_stats(db, wanted, period, top, None if verify_all else CHECKED_RECORDS)
     everything = {

@@ -11,7 +11,7 @@ from fleet.cli.access import with_access
 from fleet.cli.connect import logger_of
 from fleet.cli.health_text import print_health
 from fleet.cli.options import ConfigOption, InventoryOption, LimitOption
-from fleet.config.load import load_config
+from fleet.config.load import load_settings
 from fleet.durations import parse_duration
 from fleet.errors import UsageError
 from fleet.health.reports import as_json, as_junit
@@ -52,7 +52,7 @@ def run(
     """Show the health of every machine: the summary, then each problem with its cause and fix."""
     if json and output not in (Format.text, Format.json):
         raise UsageError(f"--json and --format {output} ask for different things.", "Give one of them.")
-    settings = load_config(config)
+    settings = load_settings(config)
     findings = settings.verify.fail_on if fail_on is None else _parse_fail_on(fail_on)
     silence = parse_duration(silent_after or settings.verify.silent_after)
     if live:

@@ -3,9 +3,9 @@
 import secrets
 from typing import NamedTuple
 
-from fleet.config.compile import compile_release, logger_address
-from fleet.config.schema import Config
-from fleet.config.tokens import webhook_tokens
+from fleet.config.compile import logger_address
+from fleet.config.settings import Settings
+from fleet.config.tokens import given_tokens
 from fleet.formats.install_paths import OsName
 from fleet.formats.uri import with_login
 from fleet.packaging.mdm.scripts import credential_script
@@ -21,10 +21,11 @@ class Enrolment(NamedTuple):
     content: bytes
 
 
-def create_enrolment(config: Config, script_for: OsName | None) -> Enrolment:
+def create_enrolment(config: Settings, script_for: OsName | None) -> Enrolment:
     """Its content is a secret on each line, or a script that leaves them for the package on that system."""
     address = logger_address(config)
     assert config.logger
+    tokens = given_tokens(webhook.name for webhook in config.webhooks if webhook.token)
     is_shared = config.logger.accounts == "shared"
     if is_shared:
         credential = shared_credential(address, config.logger.login_file)
@@ -34,6 +35,6 @@ def create_enrolment(config: Config, script_for: OsName | None) -> Enrolment:
         with open_logger(address, config.logger.login_file) as db:
             credential = create_machine_account(db, name)
     lines = [with_login(address.uri, credential)]
-    lines += [f"token:{webhook}={token}" for webhook, token in webhook_tokens(compile_release(config)).items()]
+    lines += [f"token:{webhook}={token}" for webhook, token in tokens.items()]
     content = credential_script(script_for, lines) if script_for else "\n".join([*lines, ""]).encode()
     return Enrolment(name, is_shared, content)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fleet.config.compile import policy_groups, profile_name
 from fleet.config.host import Host
-from fleet.config.schema import Config
+from fleet.config.settings import Settings
 from fleet.errors import FleetError
 from fleet.health.desired import DesiredState, choice_for
 from fleet.rollout.transport import Inventory
@@ -17,7 +17,7 @@ WAITING, UNINSTALLED = "waiting", "uninstalled"
 
 
 class RolloutContext(NamedTuple):
-    config: Config
+    config: Settings
     # The hosts that the command is for, by name.
     hosts: Mapping[str, Host]
     # Inventory group -> all its members.
@@ -49,7 +49,7 @@ class RolloutContext(NamedTuple):
 
 
 def make_context(
-    config: Config,
+    config: Settings,
     inventory: Inventory,
     machines: Mapping[str, Machine],
     progress: Iterable[Progress],

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
-from fleet.config.load import load_config
+from fleet.config.load import load_settings
 from fleet.health.results import FleetHealth
 from fleet.health.verify import verify_fleet
 from fleet.rollout.ansible.command import Access
@@ -45,7 +45,7 @@ class Source(NamedTuple):
 
 def source_of(db: Database, config_file: Path | None, inventory: str | None, access: Access | None) -> Source:
     """Reads the inventory at once, while a Vault password can still be asked for."""
-    hosts = Cached(lambda: expected_hosts(load_config(config_file), inventory, None, access), INVENTORY_TTL_S)
+    hosts = Cached(lambda: expected_hosts(load_settings(config_file), inventory, None, access), INVENTORY_TTL_S)
     hosts.get()
-    health = Cached(lambda: (verify_fleet(db, load_config(config_file), hosts.get), read_progress(db)), HEALTH_TTL_S)
+    health = Cached(lambda: (verify_fleet(db, load_settings(config_file), hosts.get), read_progress(db)), HEALTH_TTL_S)
     return Source(db, health)
