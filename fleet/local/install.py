@@ -10,6 +10,7 @@ from fleet.agents.cursor.hooksfile import our_entries
 from fleet.config.compile import compile_release, named_groups, policy_groups
 from fleet.config.load import DEFAULT_NAME, load_config, load_settings
 from fleet.errors import FleetError, UsageError
+from fleet.formats.install_paths import Scope
 from fleet.formats.messages import Answer, Request
 from fleet.formats.release import Release
 from fleet.local.account import AskCredential, end_account, enrol
@@ -18,6 +19,7 @@ from fleet.machine.files import content_of, remove_tree
 from fleet.machine.installed import installed_in, release_in
 from fleet.machine.installer.call import call_installer
 from fleet.machine.layout import Layout
+from fleet.machine.platforms.interface import files_of
 
 
 def install_here(
@@ -70,6 +72,23 @@ def _refuse_to_reset(layout: Layout, starter: Release) -> None:
         )
 
 
+def installed_scope(user: Layout, enterprise: Layout) -> Scope:
+    """What `uninstall --local` removes by default: the user level, like `install`, unless only the other is there."""
+    if not _is_present(enterprise):
+        return "user"
+    if not _is_present(user):
+        return "enterprise"
+    if files_of(enterprise).may_install():
+        raise UsageError(
+            "This machine has both a user and an enterprise install.", "Pass `--scope user` or `--scope enterprise`."
+        )
+    return "user"
+
+
+def _is_present(layout: Layout) -> bool:
+    return os.path.lexists(layout.code) or bool(our_entries(content_of(layout.hooks_file) or b""))
+
+
 def uninstall_here(layout: Layout, config_file: Path | None, *, force: bool, check: bool) -> Answer:
     """Remove the install, and drop its logger account or say that it remains."""
     answer = _remove(layout, force=force, check=check)
@@ -84,7 +103,7 @@ def uninstall_here(layout: Layout, config_file: Path | None, *, force: bool, che
 
 
 def _remove(layout: Layout, *, force: bool, check: bool) -> Answer:
-    if not os.path.lexists(layout.code) and not our_entries(content_of(layout.hooks_file) or b""):
+    if not _is_present(layout):
         return Answer(changes=[], notices=[])
     require_rights(layout)
     request = Request(action="uninstall", force=force, check=check)

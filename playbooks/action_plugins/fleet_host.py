@@ -9,6 +9,7 @@ import shlex
 from pathlib import Path
 
 from ansible.errors import AnsibleActionFail, AnsibleConnectionFailure, AnsibleError
+from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.action import ActionBase
 
 PLAYBOOKS = Path(__file__).resolve().parent.parent
@@ -68,13 +69,21 @@ class ExportedArtifacts:
         if self.action == "install":
             groups, release = self._release()
             request |= {"release": release, "label": self.host, "groups": groups, "issued": self.manifest["issued"]}
-            request |= {"tokens": self._tokens(release), "force": self.variable("fleet_force") in (True, "true")}
+            request |= {"tokens": self._tokens(release), "force": self._flag("fleet_force")}
             return {"request": request, "runtimes": exported + ["current"] * self.check, "upload": not self.check}
         if self.action == "rollback":
             request["undo_release"] = self._release()[1]["id"]
         if self.action == "uninstall":
-            request["force"] = self.variable("fleet_force") in (True, "true")
+            request["force"] = self._flag("fleet_force")
         return {"request": request, "runtimes": ["current", *exported], "upload": False}
+
+    def _flag(self, name):
+        """A boolean variable, however Ansible lets it be spelt: `-e name=yes` gives a string."""
+        value = self.variable(name)
+        try:
+            return value not in (None, "") and boolean(value)
+        except TypeError:
+            raise AnsibleActionFail(f"The variable {name} must be true or false, not {value!r}.") from None
 
     def _release(self):
         groups = [group for group in self.manifest["policy_groups"] if group in self.variable("group_names")]

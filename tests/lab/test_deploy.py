@@ -30,7 +30,7 @@ def test_deploy_guard_log_reboot_verify_and_uninstall(lab, lab_project):
         done = project.fleet(*arguments)
         assert done.returncode == 0, done.stdout + done.stderr
 
-    assert project.push("uninstall").states == {"h1": "changed", "h2": "changed"}
+    assert project.push("uninstall", "--limit", "all").states == {"h1": "changed", "h2": "changed"}
     assert json.loads(two.path("/etc/cursor/hooks.json").read_bytes()) == theirs
     assert not one.path("/opt/cursor-fleet").exists()
     assert project.accounts() == {}

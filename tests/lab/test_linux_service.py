@@ -105,5 +105,5 @@ def test_without_systemd(lab, lab_project):
     project.await_records(user="dev", decision="deny")
     assert project.deploy().states == {"h1": "unchanged"}
 
-    project.push("uninstall")
+    project.push("uninstall", "--limit", "all")
     assert host.sudo("find /etc /opt /var/lib -name '*fleet*'; ps -e -o args | grep '[l]aunch.py'; true").stdout == ""

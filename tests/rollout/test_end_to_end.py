@@ -182,14 +182,14 @@ def test_uninstall_ships_the_spool_or_removes_nothing_unless_forced(project, off
     old_id = project.deploy().hosts["one"]["machine"]
     revoke(project.db, "one")
     machine.shell(FORCE_PUSH)
-    assert "could not be shipped" in project.push("uninstall", status=1).hosts["one"]["reason"]
+    assert "could not be shipped" in project.push("uninstall", "--limit", "all", status=1).hosts["one"]["reason"]
     assert machine.shell(FORCE_PUSH)["permission"] == "deny"
-    project.push("uninstall", "--force")
+    project.push("uninstall", "--limit", "all", "--force")
 
     new_id = project.deploy().hosts["one"]["machine"]
     assert new_id != old_id
     machine.shell("git status")
-    project.push("uninstall")
+    project.push("uninstall", "--limit", "all")
     assert project.db.events.count_documents({"machine": new_id, "event": "beforeShellExecution"}) == 1
     assert (project.accounts(), machine.layout.code.exists()) == ({}, False)
 

@@ -35,5 +35,5 @@ def test_deploy_verify_and_uninstall(windows, logger_project, logger_db):
 
     assert "unchanged" in fleet("deploy")
     assert "healthy" in fleet("verify", "--live")
-    fleet("uninstall")
+    fleet("uninstall", "--limit", "all")
     assert not windows.layout.code.exists()

@@ -99,7 +99,9 @@ def test_it_builds_the_runtime_that_linux_builds_and_packages_it(windows, fleet,
     assert (tmp_path / "out/windows/runtime.zip").exists()
 
 
-@pytest.mark.parametrize("command", ["deploy", "rollback", "uninstall", "verify --live", "logger rotate", "demo"])
+@pytest.mark.parametrize(
+    "command", ["deploy", "rollback", "uninstall -l all", "verify --live", "logger rotate", "demo"]
+)
 def test_what_needs_ansible_says_to_use_wsl(fleet, logger_project, command):
     (logger_project["cwd"] / "inventory.yml").write_text("all:\n  hosts:\n    laptop-1:\n")
     assert "WSL" in fleet(*command.split(), status=2)

@@ -24,7 +24,7 @@ def run(
     local: Annotated[bool, typer.Option("--local", help="From this machine, without Ansible.")] = False,
     scope: Annotated[
         Literal["enterprise", "user", "project"] | None,
-        typer.Option(help="With --local: the level to remove. [default: enterprise]"),
+        typer.Option(help="With --local: the level to remove. [default: the one that is installed]"),
     ] = None,
     git_template: Annotated[bool, typer.Option("--git-template", help="Stop installing into new clones.")] = False,
     force: Annotated[
@@ -49,23 +49,30 @@ def run(
 
         uninstall_project(check=check, as_json=as_json)
     elif local:
-        _uninstall_local(scope or "enterprise", config_file, force=force, check=check, as_json=as_json)
+        _uninstall_local(scope, config_file, force=force, check=check, as_json=as_json)
     else:
+        # A forgotten --local or --limit must not uninstall a whole company.
+        must_ask = not limit and not check
+        if must_ask and not sys.stdin.isatty():
+            raise UsageError(
+                "This would remove fleet from the whole inventory, and there is no terminal to ask at.",
+                "Pass `--limit all` if you mean that, `--limit HOST` for some hosts, or --local for this machine.",
+            )
         with pushing(ReportPrinter(as_json=as_json, check=check), config_file, inventory, limit, access) as push:
             from fleet.rollout.uninstall import uninstall
 
-            # A forgotten --local or --limit must not uninstall a whole company.
-            if limit is None and not check and len(push.context.hosts) > 1 and sys.stdin.isatty():
+            if must_ask and len(push.context.hosts) > 1:
                 question = f"Remove fleet from all {len(push.context.hosts)} hosts of the inventory?"
                 typer.confirm(question, abort=True, err=True)
             uninstall(push, force=force, check=check)
 
 
-def _uninstall_local(scope: Scope, config_file: Path | None, *, force: bool, check: bool, as_json: bool) -> None:
-    from fleet.local.install import uninstall_here
+def _uninstall_local(scope: Scope | None, config_file: Path | None, *, force: bool, check: bool, as_json: bool) -> None:
+    from fleet.local.install import installed_scope, uninstall_here
     from fleet.machine.commands.answers import print_answer
     from fleet.machine.layout import layout_for
 
+    scope = scope or installed_scope(layout_for(scope="user"), layout_for(scope="enterprise"))
     answer = uninstall_here(layout_for(scope=scope), config_file, force=force, check=check)
     print_answer(answer, as_json=as_json, check=check)
     if not as_json and not check:
