@@ -2,20 +2,20 @@
 
 from itertools import groupby
 
-from fleet.health.results import MACHINE_STATES, FleetHealth, MachineHealth, Rollout
+from fleet.health.results import MACHINE_STATES, MAX_NAME_LENGTH, FleetHealth, MachineHealth, Rollout
 from fleet.terminal.output import print_table, say
 from fleet.wording import ago, counted, plain
 
 # How many machines with the same state and fix are listed. More would push the summary off the screen.
 MAX_ROWS_PER_FIX = 20
-MAX_NAME_LENGTH = 80
 _COLORS = {"healthy": "green", "retired": "white", **dict.fromkeys(("cloned", "revoked", "drifted"), "red")}
 
 
 def print_health(report: FleetHealth, *, failed: bool, everything: bool) -> None:
     counts = ", ".join(f"{count:,} {state}" for state, count in reversed(report.counts().items()) if count)
     summary = f"{counted(len(report.machines), 'machine')}: {counts}." if counts else "No machine yet."
-    say(summary, "red" if failed else "green", bold=True)
+    has_problems = any(health.is_problem for health in report.machines)
+    say(summary, "red" if failed else "yellow" if has_problems else "green", bold=True)
     if report.failure:
         say(plain(report.failure), "red")
     for rollout in report.rollouts:

@@ -32,6 +32,7 @@ Finding = Literal[
     "degraded",
     "paused",
     "outdated",
+    "offline",
     "silent",
     "not-installed",
     "unreachable",
@@ -152,7 +153,9 @@ class Verify(Section):
     """How often a machine checks in, from 5s to 1d. One that misses three is offline. A deploy applies it."""
     silent_after: Duration = "7d"
     """A machine with no check-in for this long is silent."""
-    fail_on: list[Finding] = Field(default=[finding for finding in get_args(Finding) if finding != "paused"])
+    fail_on: list[Finding] = Field(
+        default=[finding for finding in get_args(Finding) if finding not in ("paused", "offline")]
+    )
     """The findings that make it exit 1."""
 
 

@@ -20,6 +20,8 @@ HealthState = Literal[
     "not-installed",
     "silent",
     "unlisted",
+    "offline",
+    "untested",
     "retired",
     "healthy",
     "halted",
@@ -69,7 +71,7 @@ class FaultCode(StrEnum):
     )
     CURSOR_REJECTS = (
         "cursor-rejects",
-        "degraded",
+        "drifted",
         "Run `fleet doctor` on the machine: it names the entry that makes Cursor discard hooks.json.",
         "Run `fleet validate` on hooks.json, and update Cursor.",
     )
@@ -138,6 +140,12 @@ class FaultCode(StrEnum):
     )
     RECORDS_REFUSED = "records-refused", "degraded", "Run `fleet logger setup`. `fleet audit` shows what was lost."
     BACKLOG = "backlog", "degraded", "A backlog clears by itself. If it stays, run `fleet doctor` on the machine."
+    HOOK_UNTESTED = "hook-untested", "untested", "Wait a minute: a service that starts or wakes tests its hook."
+    HOOK_TEST_OVERDUE = (
+        "hook-test-overdue",
+        "degraded",
+        "Run `fleet deploy --pending`, or `fleet doctor` on the machine.",
+    )
     OUTDATED = "outdated", "outdated", "Run `fleet deploy --pending`."
     OUTDATED_PACKAGE = (
         "outdated-package",
@@ -147,7 +155,7 @@ class FaultCode(StrEnum):
     OUTDATED_HALTED = (
         "outdated-halted",
         "outdated",
-        "The rollout is halted. Mend its cause and run `fleet deploy`, or run `fleet rollback`.",
+        "The rollout is halted. Fix its cause and run `fleet deploy`, or run `fleet rollback`.",
     )
 
     # The workstation cannot hear from the machine.
@@ -161,6 +169,12 @@ class FaultCode(StrEnum):
         "silent",
         "silent",
         "If it is in use, run `fleet doctor` on it. If it is gone, run `fleet machines retire HOST`.",
+    )
+    OFFLINE = "offline", "offline", "None if it is asleep or away. If it is in use, run `fleet deploy --pending`."
+    SERVICE_STOPPED = (
+        "service-stopped",
+        "offline",
+        "None if it was shut down. If it is in use, run `fleet deploy --pending`.",
     )
     UNREACHABLE = "unreachable", "unreachable", "Wake it, or check its network and SSH."
 
@@ -184,7 +198,7 @@ class FaultCode(StrEnum):
 
     # These are about the fleet, not one machine.
     HALTED = "halted", "halted", "Run `fleet deploy` or `fleet rollback`."
-    LOGGER_UNREADABLE = "logger-unreadable", "unreachable", "Mend that, and run it again."
+    LOGGER_UNREADABLE = "logger-unreadable", "unreachable", "Fix that, and run it again."
 
 
 # The codes that a machine may report. It cannot, for example, declare itself retired.

@@ -9,12 +9,12 @@ from fleet.config.host import Host
 from fleet.formats.fault import Fault, FaultCode
 from fleet.health.desired import choice_for, deployed_profile
 from fleet.health.faults import Expected, check_in_faults, identity_faults, sentence
-from fleet.health.results import MACHINE_STATES, FleetHealth, MachineHealth, Rollout, worst_first
-from fleet.health.snapshot import GONE, FleetSnapshot, MachineSnapshot
+from fleet.health.results import MACHINE_STATES, FleetHealth, MachineHealth, Rollout, some_names, worst_first
+from fleet.health.snapshot import GONE, FleetSnapshot, MachineSnapshot, lacks_hook_test
 from fleet.store.desired import Desired, Progress, host_key
 from fleet.wording import counted
 
-# A machine that has missed three check-ins counts as asleep or offline.
+# A retired machine that has checked in this lately is still reporting.
 AWAKE_WITHIN = timedelta(minutes=16)
 NO_INVENTORY = "No inventory was read, so a host that no deploy has reached is not listed."
 # If several keys have a host's name, the one whose state comes first here represents it.
@@ -136,6 +136,7 @@ def with_details(result: MachineHealth, snapshot: MachineSnapshot) -> MachineHea
         runtime=health.runtime,
         cursor_version=health.cursor_version,
         backlog=health.backlog,
+        hook_tested=health.hook_test_age_s is not None and not lacks_hook_test(health),
     )
 
 
@@ -180,16 +181,24 @@ def _profile_notices(profiles: Sequence[Profile], desired: Mapping[str, Desired]
 def _notices(results: Sequence[MachineHealth], fleet: FleetSnapshot) -> list[str]:
     heard = [result for result in results if result.seen and fleet.now - result.seen < AWAKE_WITHIN]
     healthy = [result for result in results if result.state == "healthy"]
-    away = len(healthy) - sum(result.state == "healthy" for result in heard)
-    outside = [result.name for result in healthy if not result.in_inventory]
-    some = ", ".join(outside[:5]) + (", and more" if outside[5:] else "")
+    offline = [result for result in results if result.is_offline]
+    with_faults = sum(result.state != "offline" for result in offline)
+    also = f" Listed under a fault from before: {with_faults:,}." if with_faults else ""
+    untested = [result for result in healthy if not result.hook_tested]
+    outside = [result for result in healthy if not result.in_inventory]
     retired_at = {each.machine.id: each.machine.since for each in fleet.machines if each.machine.state == "retired"}
     back = sum(bool(result.seen and result.seen > retired_at.get(result.machine, result.seen)) for result in heard)
     alone = sum(bool((own := fleet.desired.get(host_key(result.name))) and own.release) for result in results)
     notices = {
         f"Given a release of their own with --limit, until the next full deploy: {counted(alone, 'machine')}.": alone,
-        f"Asleep or offline, and healthy when last heard: {counted(away, 'machine')}.": away,
-        f"Healthy, and not in the inventory: {counted(len(outside), 'machine')} ({some}).": len(outside),
+        f"Offline, so not known to be guarded: {_named(offline)}.{also}": len(offline),
+        f"Healthy by its check-ins alone, as fleet 0.1.0 does not test its hook: {_named(untested)}."
+        " `fleet verify --live` tests it, and a deploy or a new package upgrades it.": len(untested),
+        f"Healthy, and not in the inventory: {_named(outside)}.": len(outside),
         f"Retired, but still reporting: {counted(back, 'machine')}. `fleet machines approve` takes one back.": back,
     }
     return [notice for notice, count in notices.items() if count]
+
+
+def _named(results: Sequence[MachineHealth]) -> str:
+    return f"{counted(len(results), 'machine')} ({some_names([result.name for result in results])})"

@@ -8,9 +8,10 @@ from fleet.errors import UsageError
 from fleet.formats.checkin import MAX_CLOCK_SKEW_S, Health
 from fleet.formats.fault import Fault, FaultCode, reported_fault
 from fleet.formats.messages import MachineFacts
-from fleet.health.snapshot import MachineSnapshot
+from fleet.health.snapshot import MachineSnapshot, is_overdue, lacks_hook_test
 from fleet.packaging.runtime.targets import target_for
-from fleet.wording import counted, span
+from fleet.store.checkins import CheckIn
+from fleet.wording import ago, counted, span
 
 MAX_BACKLOG_AGE_S = 15 * 60
 # An uninstall stops the service this soon after it is recorded. A later check-in shows that it did not finish.
@@ -18,6 +19,7 @@ UNINSTALL_TAKES = timedelta(minutes=2)
 # Limits on how much of a machine's own text goes into a report.
 MAX_CAUSE_LENGTH = 300
 MAX_PROBLEMS = 10
+_UPDATE_WHEN_BACK = "It is offline. `fleet deploy --pending` updates it when it is back."
 
 
 class Expected(NamedTuple):
@@ -57,7 +59,7 @@ def check_in_faults(
         cause = f"fleet was uninstalled on the machine itself, on {snapshot.uninstalled:%Y-%m-%d}."
         yield FaultCode.UNINSTALLED_LOCALLY.fault(cause)
     elif check_in is None:
-        yield FaultCode.NO_CHECK_IN.fault("The logger holds no sound check-in from it.")
+        yield FaultCode.NO_CHECK_IN.fault("The logger holds no valid check-in from it.")
     elif now - check_in.seen > silent_after:
         # The rest of the check-in is too old to count, so a laptop in a drawer is not also outdated.
         yield FaultCode.SILENT.fault(f"No check-in for {span((now - check_in.seen).total_seconds())}.")
@@ -68,7 +70,35 @@ def check_in_faults(
             yield reported_fault(problem.code, sentence(problem.cause))
         yield from _delivery_faults(health, snapshot)
         yield from _pause_faults(health, now)
-        yield from version_faults(health, expected, in_inventory=in_inventory)
+        offline = _offline_fault(check_in.seen, health, now)
+        for fault in version_faults(health, expected, in_inventory=in_inventory):
+            yield fault._replace(fix=_UPDATE_WHEN_BACK) if offline and fault.code == FaultCode.OUTDATED else fault
+        if offline:
+            yield offline
+        elif lacks_hook_test(health) and not any(problem.code == FaultCode.HOOK for problem in health.problems):
+            yield _hook_test_fault(check_in.seen, health, snapshot.earlier_check_in)
+
+
+def _offline_fault(seen: datetime, health: Health, now: datetime) -> Fault | None:
+    if health.stopping:
+        return FaultCode.SERVICE_STOPPED.fault(f"Its service stopped {ago((now - seen).total_seconds())}.")
+    if is_overdue(seen, health, now):
+        return FaultCode.OFFLINE.fault(f"No check-in for {span((now - seen).total_seconds())}.")
+    return None
+
+
+def _hook_test_fault(seen: datetime, health: Health, earlier: CheckIn | None) -> Fault:
+    """A start or a wake explains one check-in without a pass. It is a finding once an earlier one had none either."""
+    age_s = health.hook_test_age_s or 0
+    cause = f"Its hook has not passed a test {'since its service started' if age_s < 0 else f'for {span(age_s)}'}."
+    if (
+        earlier
+        and earlier.health
+        and lacks_hook_test(earlier.health)
+        and not _offline_fault(earlier.seen, earlier.health, seen)
+    ):
+        return FaultCode.HOOK_TEST_OVERDUE.fault(cause)
+    return FaultCode.HOOK_UNTESTED.fault(cause)
 
 
 def version_faults(running: Health | MachineFacts, expected: Expected, *, in_inventory: bool) -> Iterator[Fault]:

@@ -44,6 +44,11 @@ class _Collector(NamedTuple):
         hosts = [({"host": plain(each.name), "machine": plain(each.machine)}, each) for each in report.machines]
         yield _gauge("machine_state", "1 for its state.", [({**key, "state": each.state}, 1) for key, each in hosts])
         yield _gauge(
+            "machine_offline",
+            "1 if it is offline, even where a worse fault gives its state.",
+            [(key, 1) for key, each in hosts if each.is_offline],
+        )
+        yield _gauge(
             "machine_last_seen_timestamp_seconds",
             "Its newest valid check-in.",
             [(key, each.seen.timestamp()) for key, each in hosts if each.seen],

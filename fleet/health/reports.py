@@ -56,6 +56,7 @@ def _host(health: MachineHealth, fail_on: Collection[str]) -> dict[str, Any]:
         "cause": health.cause,
         "fix": health.fix,
         "fails": health.fails(fail_on),
+        "offline": health.is_offline,
         **health._asdict(),
         "faults": [fault._asdict() for fault in health.faults],
         "seen": _iso(health.seen),

@@ -12,6 +12,8 @@ from fleet.formats.fault import Fault, HealthState
 MACHINE_STATES: tuple[HealthState, ...] = tuple(state for state in get_args(HealthState) if state != "halted")
 # The states that `fail_on` can name.
 FINDINGS: tuple[Finding, ...] = get_args(Finding)
+MAX_NAMES = 10
+MAX_NAME_LENGTH = 80
 
 
 class MachineHealth(NamedTuple):
@@ -32,6 +34,8 @@ class MachineHealth(NamedTuple):
     cursor_version: str = ""
     backlog: int = 0
     seen: datetime | None = None
+    # Whether its hook had lately passed a test when it was seen. Version 0.1.0 runs none.
+    hook_tested: bool = False
 
     @property
     def state(self) -> HealthState:
@@ -52,6 +56,16 @@ class MachineHealth(NamedTuple):
     @property
     def is_problem(self) -> bool:
         return self.state not in ("healthy", "retired")
+
+    @property
+    def is_offline(self) -> bool:
+        """True also where a fault from before it went offline gives it a worse state."""
+        return any(fault.state == "offline" for fault in self.faults)
+
+    @property
+    def is_only_unproven(self) -> bool:
+        """Whether it is not healthy for want of news, with nothing known to be wrong."""
+        return self.state in ("offline", "untested")
 
     def fails(self, fail_on: Collection[str]) -> bool:
         """Whether any fault is in `fail_on`. A worse fault that is tolerated must not hide it."""
@@ -94,12 +108,18 @@ class FleetHealth(NamedTuple):
         return bool(self.failure) or halted or any(health.fails(fail_on) for health in self.machines)
 
     def pending_hosts(self) -> list[str]:
-        """The inventory's hosts that are not known to be current and healthy, and that a deploy may touch."""
+        """The inventory's hosts that are not proven to be current and healthy, and that a deploy may touch."""
         return sorted(
             health.name
             for health in self.machines
             if health.in_inventory and health.is_problem and health.state != "revoked"
         )
+
+
+def some_names(names: Sequence[str]) -> str:
+    """The first few, for a line of a summary."""
+    more = f" and {len(names) - MAX_NAMES:,} more" if names[MAX_NAMES:] else ""
+    return ", ".join(name[:MAX_NAME_LENGTH] for name in names[:MAX_NAMES]) + more
 
 
 def worst_first(faults: Collection[Fault]) -> list[Fault]:

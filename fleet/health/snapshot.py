@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from fleet.formats.checkin import Health
 from fleet.store.checkins import CheckIn, find_clones, latest_check_ins, newest_check_in
 from fleet.store.client.connection import Database, driver_errors, logger_time
 from fleet.store.desired import Desired, Progress, read_desired, read_progress
@@ -16,6 +17,10 @@ from fleet.trail.search import stream_events
 # `fleet audit` shows a loss for as long as it keeps the trail.
 LOSSES_COUNT_FOR = timedelta(days=3)
 CLONES_COUNT_FOR = timedelta(days=1)
+# A service tests its hook more often than this, so an older pass proves nothing.
+MAX_HOOK_TEST_AGE_S = 3 * 60
+# How long a service that has started or woken may take to pass the test.
+HOOK_TEST_GRACE = timedelta(minutes=1)
 # The states of a key that no machine holds any more.
 GONE = ("uninstalled", "replaced")
 
@@ -33,6 +38,8 @@ class MachineSnapshot(NamedTuple):
     newly_rejected: int = 0
     # When it last recorded its own uninstall. The registry does not learn of one done by an MDM or a developer.
     uninstalled: datetime | None = None
+    # The newest one from HOOK_TEST_GRACE before `check_in`. It is read only if `check_in` lacks a hook test.
+    earlier_check_in: CheckIn | None = None
 
 
 class FleetSnapshot(NamedTuple):
@@ -63,10 +70,25 @@ def read_snapshot(db: Database) -> FleetSnapshot:
     for machine in machines:
         check_in = latest.get(machine.id)
         losses = _new_losses(db, machine, check_in, now)
-        snapshots.append(
-            MachineSnapshot(machine, check_in, clones.get(machine.id, ()), *losses, uninstalls.get(machine.id))
-        )
+        uninstalled, earlier = uninstalls.get(machine.id), _earlier_check_in(db, machine, check_in, now)
+        snapshots.append(MachineSnapshot(machine, check_in, clones.get(machine.id, ()), *losses, uninstalled, earlier))
     return FleetSnapshot(now, snapshots, read_desired(db), read_progress(db))
+
+
+def lacks_hook_test(health: Health) -> bool:
+    """Whether its runtime tests the hook, and has no recent pass to show."""
+    return health.hook_test_age_s is not None and not 0 <= health.hook_test_age_s <= MAX_HOOK_TEST_AGE_S
+
+
+def is_overdue(seen: datetime, health: Health, now: datetime) -> bool:
+    """Whether three check-ins were missed since `seen`. Each may come 20% later than the interval says."""
+    return (now - seen).total_seconds() * 100 > 3 * 120 * health.interval_s
+
+
+def _earlier_check_in(db: Database, machine: Machine, latest: CheckIn | None, now: datetime) -> CheckIn | None:
+    if latest and latest.health and lacks_hook_test(latest.health) and not is_overdue(latest.seen, latest.health, now):
+        return newest_check_in(db, machine.id, machine.public_key, before=latest.seen - HOOK_TEST_GRACE)
+    return None
 
 
 def _new_losses(db: Database, machine: Machine, latest: CheckIn | None, now: datetime) -> tuple[int, int]:

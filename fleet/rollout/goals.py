@@ -46,5 +46,6 @@ def pending_selection(push: Push, desired: DesiredState) -> Selection:
     context = push.context
     health = verify_fleet(push.db, context.config, lambda: list(context.hosts.values()), limited=True)
     behind = set(health.pending_hosts())
-    behind.update(filter(push.registry.needs_renewal, context.hosts))
-    return select_pending(context, desired, behind, logger_time(push.db))
+    renewals = set(filter(push.registry.needs_renewal, context.hosts))
+    unproven = {machine.name for machine in health.machines if machine.is_only_unproven} - renewals
+    return select_pending(context, desired, behind | renewals, logger_time(push.db), unproven)

@@ -63,7 +63,7 @@ def evaluate_live(
             health = with_details(health, snapshot)
         if facts:
             health = health._replace(machine=facts.id, os=facts.os, seen=fleet.now)
-            health = health._replace(release=facts.release, runtime=facts.runtime)
+            health = health._replace(release=facts.release, runtime=facts.runtime, hook_tested=_hook_passed(result))
         faults = list(identity_faults(snapshot)) if snapshot else []
         if not snapshot or snapshot.machine.state != "retired":
             faults += _answer_faults(result, expected)
@@ -75,6 +75,11 @@ def evaluate_live(
 
 def _facts_of(result: HostResult) -> MachineFacts | None:
     return result.answer.machine if result.answer else None
+
+
+def _hook_passed(result: HostResult) -> bool:
+    checks = result.answer.checks if result.answer else []
+    return any(check.name == "hook" and check.state == "ok" for check in checks)
 
 
 def _answer_faults(result: HostResult, expected: Expected) -> Iterator[Fault]:

@@ -68,8 +68,10 @@ def latest_check_ins(db: Database, public_keys: Mapping[str, str]) -> dict[str, 
 @driver_errors()
 def newest_check_in(db: Database, machine: str, public_key: str, before: datetime | None = None) -> CheckIn | None:
     """One machine's newest signed check-in, however many forgeries and replays arrived after it."""
+    # A machine can sign any time, and there is no stamp before 1970.
+    arrived: Document = {"$lt": Timestamp(max(0, int(before.timestamp())), 0)} if before else {"$type": "timestamp"}
     best = None
-    for entry in _newest_first(db, machine, {"$lt": Timestamp(before, 0)} if before else {"$type": "timestamp"}):
+    for entry in _newest_first(db, machine, arrived):
         if best and entry and _is_near(entry, best):
             break
         found = _verified(entry, public_key)

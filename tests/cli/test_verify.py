@@ -120,3 +120,19 @@ def test_an_inventory_with_no_hosts_suits_a_fleet_from_an_mdm(fleet, enrol, tmp_
     enrol("mac-1")
     ran = fleet("verify")
     assert (ran.returncode, "not in the inventory: 1 machine (mac-1)" in ran.stdout) == (0, True), ran.stderr
+
+
+def test_an_offline_machine_is_named_and_fails_only_on_request(fleet, enrol):
+    enrol("fine"), enrol("asleep", ago=timedelta(hours=2)), enrol("stopped", stopping=True)
+    ran = fleet("verify")
+    assert (ran.returncode, ran.stdout.splitlines()[0]) == (0, "3 machines: 1 healthy, 2 offline.")
+    assert "2 machines (asleep, stopped)" in ran.stdout
+    assert fleet("verify", "--fail-on", "offline").returncode == 1
+
+
+def test_a_service_that_just_started_is_no_finding_and_one_that_never_passes_is(fleet, enrol):
+    enrol("started", hook_test_age_s=-1)
+    stuck = enrol("stuck", ago=timedelta(minutes=5), hook_test_age_s=-1)
+    assert fleet("verify").returncode == 0
+    stuck.check_in(hook_test_age_s=-1)
+    assert states(fleet("verify", "--json")) == {"started": "untested", "stuck": "degraded"}

@@ -9,8 +9,9 @@ from fleet.formats.codec import to_json
 from fleet.formats.fault import MACHINE_CODES, FaultCode, reported_fault
 from tests.reference import DOCS
 
-RELEASED = {"drift": "drifted"} | dict.fromkeys(
-    ("cursor-rejects", "unknown-shape", "spool", "policy", "keyring", "webhook"), "degraded"
+# Version 0.1.0 showed cursor-rejects as degraded, and as drifted with --live. Now both say drifted.
+RELEASED = {"drift": "drifted", "cursor-rejects": "drifted"} | dict.fromkeys(
+    ("unknown-shape", "spool", "policy", "keyring", "webhook"), "degraded"
 )
 
 
@@ -41,3 +42,7 @@ def test_a_released_code_keeps_its_spelling_and_its_state(code, state):
 )
 def test_a_code_that_is_unknown_or_not_a_machines_to_report_shows_as_degraded(code):
     assert reported_fault(code, "Why.") == (code[:40], "degraded", "Why.", "Run `fleet doctor` on the machine.")
+
+
+def test_a_bad_entry_in_hooks_json_has_one_state_whoever_finds_it():
+    assert FaultCode.CURSOR_REJECTS.state == FaultCode.HOOKS_FILE_INVALID.state

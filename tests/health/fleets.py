@@ -17,7 +17,7 @@ from fleet.store.registry import Machine
 NOW = datetime(2027, 1, 4, 12, tzinfo=UTC)
 DAY = timedelta(days=1)
 DESIRED = Desired("all", "r1", {"linux-x86_64": "t1"}, int((NOW - DAY).timestamp()), "admin", False, "", [])
-HEALTHY = {"release": "r1", "runtime": "t1", "os": "linux", "arch": "x86_64"}
+HEALTHY = {"release": "r1", "runtime": "t1", "os": "linux", "arch": "x86_64", "hook_test_age_s": 20}
 
 
 def machine(label="dev-01", state="bound", *, key="", since=NOW - 30 * DAY, **facts):

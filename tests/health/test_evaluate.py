@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from fleet.config.host import Host
+from fleet.config.schema import Verify
 from fleet.health.results import FINDINGS, MACHINE_STATES
 from fleet.health.snapshot import MachineSnapshot
 from fleet.store.checkins import CheckIn
@@ -17,14 +18,26 @@ HALTED = replace(DESIRED, release="r2", halted="2 of 3 hosts failed")
 
 ONE_MACHINE = [
     (reporting(), "healthy", "", ""),
-    (reporting(ago=6 * DAY), "healthy", "", ""),
+    (reporting(ago=timedelta(minutes=18)), "healthy", "", ""),
+    (reporting(ago=timedelta(minutes=19)), "offline", "No check-in for 19m.", "deploy --pending"),
+    (reporting(ago=6 * DAY), "offline", "No check-in for 6d.", "deploy --pending"),
+    (reporting(ago=timedelta(seconds=19), interval_s=5), "offline", "No check-in for 19s.", "deploy --pending"),
+    (reporting(ago=timedelta(hours=3), interval_s=3600), "healthy", "", ""),
+    (reporting(ago=8 * DAY, interval_s=2**62), "silent", "No check-in for 8d.", "retire"),
+    (reporting(stopping=True), "offline", "service stopped 1m ago", "deploy --pending"),
+    (reporting(stopping=True, ago=8 * DAY), "silent", "No check-in for 8d.", "retire"),
+    (reporting(hook_test_age_s=-1), "untested", "since its service started", "Wait"),
+    (reporting(hook_test_age_s=3600), "untested", "for 1h", "Wait"),
+    (reporting(hook_test_age_s=-1, stopping=True), "offline", "service stopped", "deploy --pending"),
+    (reporting(hook_test_age_s=None), "healthy", "", ""),
+    (reporting(hook_test_age_s=None, ago=DAY), "offline", "No check-in for 1d.", "deploy --pending"),
     (reporting(ago=8 * DAY), "silent", "No check-in for 8d.", "fleet machines retire"),
-    (MachineSnapshot(machine()), "silent", "no sound check-in", "--live"),
+    (MachineSnapshot(machine()), "silent", "no valid check-in", "--live"),
     (reporting(release="r0"), "outdated", "release r0, not r1", "deploy --pending"),
     (reporting(runtime="t0"), "outdated", "runtime t0, not t1", "deploy --pending"),
     (reporting(os="macos", arch="arm64", runtime="never-deployed-target"), "healthy", "", ""),
     (reporting(problems=[DRIFT]), "drifted", "hooks.json is missing.", "doctor --fix"),
-    (reporting(problems=[REJECTED]), "degraded", "Entry 2 has no command.", "discard hooks.json"),
+    (reporting(problems=[REJECTED]), "drifted", "Entry 2 has no command.", "discard hooks.json"),
     (reporting(problems=[{"code": "from-a-newer-fleet", "cause": "Odd"}]), "degraded", "Odd.", "fleet doctor"),
     (reporting(backlog=5000, backlog_age_s=30), "healthy", "", ""),
     (reporting(backlog=5000, backlog_age_s=7200), "degraded", "5,000 records, 2h old", "fleet doctor"),
@@ -60,7 +73,7 @@ def test_one_state_with_its_cause_and_fix(snapshot, state, cause, fix):
 
 
 def test_every_finding_has_its_place_in_the_order():
-    assert set(MACHINE_STATES) == {*FINDINGS, "healthy", "retired"} - {"halted"}
+    assert set(MACHINE_STATES) == {*FINDINGS, "healthy", "retired", "untested"} - {"halted"}
 
 
 def test_the_worst_fault_gives_the_state_and_a_tolerated_one_hides_no_other():
@@ -176,5 +189,52 @@ def test_notices_tell_of_sleepers_and_of_retired_machines_that_are_back():
     fleet = [reporting(ago=timedelta(hours=3)), reporting(machine("back", "retired"))]
     fleet.append(reporting(machine("just-retired", "retired", since=NOW)))
     asleep, back = evaluated(*fleet).notices
-    assert asleep.startswith("Asleep or offline") and "1 machine" in asleep
+    assert asleep == "Offline, so not known to be guarded: 1 machine (dev-01)."
     assert back.startswith("Retired, but still reporting: 1 machine.")
+
+
+@pytest.mark.parametrize("snapshot", [reporting(ago=DAY), reporting(stopping=True), reporting(hook_test_age_s=-1)])
+def test_a_machine_that_is_not_proven_healthy_is_pending_and_no_finding(snapshot):
+    report = evaluated(snapshot)
+    assert (report.counts()["healthy"], report.pending_hosts()) == (0, ["dev-01"])
+    assert not report.fails(Verify().fail_on)
+    assert report.fails(["offline"]) == (report.machines[0].state == "offline")
+
+
+@pytest.mark.parametrize(("said", "state"), [({"problems": [DRIFT]}, "drifted"), ({"release": "r0"}, "outdated")])
+def test_going_offline_hides_no_fault(said, state):
+    report = evaluated(reporting(ago=DAY, **said))
+    assert [fault.state for fault in report.machines[0].faults] == [state, "offline"]
+    assert report.fails(Verify().fail_on)
+    assert "(dev-01). Listed under a fault from before: 1." in report.notices[0]
+
+
+def test_an_offline_laptop_that_is_behind_needs_only_to_come_back():
+    assert "when it is back" in evaluated(reporting(ago=DAY, release="r0")).machines[0].fix
+
+
+@pytest.mark.parametrize(
+    ("earlier", "state"),
+    [
+        (reporting(ago=timedelta(minutes=6), hook_test_age_s=-1), "degraded"),
+        (reporting(ago=timedelta(minutes=6), hook_test_age_s=900), "degraded"),
+        (reporting(ago=timedelta(minutes=6)), "untested"),
+        (reporting(ago=DAY, hook_test_age_s=-1), "untested"),
+        (reporting(ago=timedelta(minutes=6), hook_test_age_s=None), "untested"),
+    ],
+)
+def test_a_hook_test_that_stays_missing_becomes_a_finding(earlier, state):
+    report = evaluated(reporting(hook_test_age_s=-1)._replace(earlier_check_in=earlier.check_in))
+    assert states(report) == [("dev-01", state)]
+
+
+def test_a_runtime_that_does_not_test_its_hook_is_named():
+    report = evaluated(reporting(hook_test_age_s=None))
+    assert "does not test its hook: 1 machine (dev-01)" in report.notices[0]
+    assert (report.machines[0].hook_tested, evaluated(reporting()).machines[0].hook_tested) == (False, True)
+
+
+def test_the_summary_names_a_few_of_many_offline_machines():
+    names = [f"dev-{number:03}" for number in range(500)]
+    [notice] = evaluated(*(reporting(machine(name), ago=DAY) for name in names), hosts=names).notices
+    assert "500 machines (dev-000, " in notice and notice.endswith("dev-009 and 490 more).")

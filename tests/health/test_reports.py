@@ -65,3 +65,14 @@ def test_json_has_the_code_of_each_fault():
     hosts = as_json(REPORT, FAIL_ON)["hosts"]
     assert [host["code"] for host in hosts] == ["unconfirmed", "silent", ""]
     assert [[fault["code"] for fault in host["faults"]] for host in hosts] == [["unconfirmed"], ["silent"], []]
+
+
+def test_every_report_shows_who_is_offline_even_under_a_worse_state():
+    report = evaluated(reporting(ago=DAY), reporting(machine("old"), ago=DAY, release="r0"), hosts=["dev-01", "old"])
+    hosts = as_json(report, FAIL_ON)["hosts"]
+    assert [(host["state"], host["offline"]) for host in hosts] == [("outdated", True), ("offline", True)]
+    assert as_junit(report, FAIL_ON).count("offline: No check-in for 1d.") == 2
+    assert as_junit(report, ["offline"]).count('<failure type="offline"') == 2
+    metrics = as_prometheus(report, FAIL_ON)
+    assert 'cursor_fleet_machines{state="offline"} 1\n' in metrics
+    assert metrics.count("cursor_fleet_machine_offline{") == 2

@@ -79,7 +79,7 @@ class Office:
     def states(self, *options, workstation=None):
         report = (workstation or self.today).outcome("verify", *options)
         states = {host["name"]: host["state"] for host in report["printed"]["hosts"]}
-        assert report["status"] == int(bool(set(states.values()) - {"healthy", "paused"}))
+        assert report["status"] == int(bool(set(states.values()) - {"healthy", "paused", "offline", "untested"}))
         return states
 
     def await_states(self, **states):

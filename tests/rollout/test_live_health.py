@@ -67,6 +67,11 @@ def test_a_check_from_any_version_has_a_code(check, code, state):
     assert health.faults == [(code, state, f"About {check[0]}.", "Its doctor says: Repair it.")]
 
 
+def test_doctors_check_of_the_hook_counts_as_its_test():
+    report = asked(fleet_of(reporting(hook_test_age_s=None)), dev_01=answering(("hook", "ok")))
+    assert (report.machines[0].hook_tested, report.notices) == (True, [])
+
+
 def test_two_hosts_with_one_key_are_clones():
     report = asked(fleet_of(reporting()), dev_01=answering(), dev_02=answering())
     assert states(report) == [("dev-01", "cloned"), ("dev-02", "cloned")]

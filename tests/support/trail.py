@@ -94,6 +94,7 @@ class TrailMachine:
             "cursor_version": "3.28.0",
             "release": "r1",
             "runtime": "t1",
+            "hook_test_age_s": 0,
             "last_seq": self.seq,
             "shipped_seq": self.seq,
             **self.standing,

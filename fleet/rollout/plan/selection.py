@@ -41,14 +41,25 @@ def select_for_rotation(context: RolloutContext) -> Selection:
     return Selection(list(filter(context.is_bound, allowed.hosts)), allowed.skipped + skipped)
 
 
-def select_pending(context: RolloutContext, desired: DesiredState, behind: Collection[str], now: datetime) -> Selection:
-    """The hosts for `--pending`. Those `behind` are not known to be current and healthy, or need a new credential."""
+def select_pending(
+    context: RolloutContext,
+    desired: DesiredState,
+    behind: Collection[str],
+    now: datetime,
+    unproven: Collection[str] = (),
+) -> Selection:
+    """The hosts for `--pending`. Those `behind` are not known to be current and healthy, or need a new credential.
+
+    The `unproven` among them were current and had no fault when last heard. They still speak for their release, or
+    one broken machine would halt every run while the others sleep.
+    """
     candidates = [host for host in context.hosts if host in behind and context.last_state(host) != UNINSTALLED]
     allowed = select_unrevoked(context, candidates)
     held = {host: result for host in allowed.hosts if (result := _held_back(context, desired, host, now))}
     hosts = [host for host in allowed.hosts if host not in held]
     releases = {chosen.release for host in hosts if (chosen := context.choice_of(host, desired))}
-    current = [context.choice_of(host, desired) for host in context.hosts.keys() - behind if context.is_bound(host)]
+    working = (context.hosts.keys() - behind).union(unproven)
+    current = [context.choice_of(host, desired) for host in working if context.is_bound(host)]
     healthy = sum(chosen is not None and chosen.release in releases for chosen in current)
     # A machine that is broken for good must not keep the others waiting, run after run.
     excused = {host for host in hosts if healthy and context.last_state(host) == "failed"}
