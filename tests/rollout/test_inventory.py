@@ -46,7 +46,8 @@ def test_windows_is_sent_to_wsl(monkeypatch):
 
 def test_a_long_rollout_starts_ansible_again_and_asks_for_a_password_once(tmp_path, monkeypatch):
     monkeypatch.setattr(command, "ROUNDS_PER_START", 2)
-    monkeypatch.setenv("CLOUD_KEY", "plan" + "ted")
+    for name in ("CLOUD_KEY", "LD_SDK_KEY", "PYTHON_REPO_PASSWORD"):
+        monkeypatch.setenv(name, "plan" + "ted")
     (tmp_path / "ansible.cfg").write_text("[privilege_escalation]\nbecome_ask_pass = true\n")
     hosts = f"h1 ansible_connection=local fleet_root={tmp_path}\nh2 ansible_host='{{{{ undefined_name }}}}'\n"
     hosts += "h3 ansible_host=\"{{ undef(lookup('env', 'CLOUD_KEY') | upper) }}\"\n"

@@ -20,6 +20,9 @@ class Enrolment(NamedTuple):
     # Bytes, so that a Windows workstation does not give a shell script CRLF.
     content: bytes
 
+    def __repr__(self) -> str:
+        return f"Enrolment(name={self.name!r})"
+
 
 def create_enrolment(config: Config, script_for: OsName | None) -> Enrolment:
     """Its content is a secret on each line, or a script that leaves them for the package on that system."""

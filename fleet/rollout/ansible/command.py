@@ -3,7 +3,6 @@
 import getpass
 import locale
 import os
-import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -21,7 +20,12 @@ CODE_FOLDERS = {system: places.code for system, places in ENTERPRISE.items()}
 # One start of Ansible serves this many rounds. A longer rollout starts it again.
 ROUNDS_PER_START = 100
 # The dynamic loader, the C library or Python reads these, so they cannot be set once Python runs.
-_READ_AT_STARTUP = re.compile(rf"(?:LD_|DYLD_|OBJC_|LC_|PYTHON)\w*|LANG|LOCPATH|TZ|HOME|PATH|{SOCKET_VARIABLE}")
+_READ_AT_STARTUP = {
+    *("LD_LIBRARY_PATH", "LD_PRELOAD", "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH", "DYLD_FRAMEWORK_PATH"),
+    *("OBJC_DISABLE_INITIALIZE_FORK_SAFETY", "LANG", "LC_ALL", "LC_CTYPE", "LOCPATH", "TZ", "HOME", "PATH"),
+    *("PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "PYTHONNOUSERSITE", "PYTHONUTF8", "PYTHONIOENCODING"),
+    *("PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX", "PYTHONWARNINGS", SOCKET_VARIABLE),
+}
 _SECRET_VARIABLES = ("FLEET_LOGGER_", "FLEET_SHARED_", "FLEET_TOKEN_")
 
 
@@ -78,4 +82,4 @@ def startup_variables(environment: dict[str, str]) -> dict[str, str]:
 
     ansible-runner saves the environment that it is given in a file, where the admin's cloud keys must not land.
     """
-    return {name: value for name, value in environment.items() if _READ_AT_STARTUP.fullmatch(name)}
+    return {name: value for name, value in environment.items() if name in _READ_AT_STARTUP}

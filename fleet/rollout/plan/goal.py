@@ -16,6 +16,10 @@ class Goal(NamedTuple):
     # Webhook name -> token.
     tokens: dict[str, str]
 
+    def __repr__(self) -> str:
+        """Without the tokens."""
+        return f"Goal(release={self.release.id!r}, runtimes={self.runtimes}, issued={self.issued})"
+
 
 def install_job(host: str, groups: list[str], goal: Goal, *, force: bool, renew: bool) -> Job:
     request = Request(
