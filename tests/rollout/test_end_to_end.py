@@ -11,10 +11,13 @@ import sys
 import pexpect
 import pytest
 
+from fleet.formats.uri import with_login
 from fleet.machine.installer.lock import installer_lock
 from fleet.resources import PACKAGE, PLAYBOOKS, TEMPLATES
+from fleet.store.accounts import create_account
 from fleet.store.desired import read_desired, read_progress
 from fleet.store.registry import list_machines, revoke
+from fleet.store.setup import MACHINE_ROLE
 from tests.support.ports import reserve_port
 from tests.support.project import DESTROY, FORCE_PUSH, NO_DESTROY
 from tests.support.sandbox import eventually
@@ -66,6 +69,28 @@ def test_a_bad_release_halts_and_is_undone(project, office):
 
     assert project.push("rollback")["releases"] == good
     assert len(project.accounts()["a"]) == 1
+    assert "no earlier release" in project.fleet("rollback").stderr
+
+
+@pytest.mark.slow
+def test_one_host_is_rolled_back_alone(project, office):
+    machines = office.add("a", "b")
+    project.deploy()
+    project.configure(rules=[NO_DESTROY])
+    project.deploy()
+    assert project.push("rollback", "--limit", "a").states == {"a": "changed"}
+    assert [machine.shell(DESTROY)["permission"] for machine in machines] == ["allow", "deny"]
+
+
+@pytest.mark.slow
+def test_a_shared_account_is_rotated_and_no_other_is_made(project, office):
+    (machine,) = office.add("one")
+    project.configure({"accounts": "shared"})
+    for name, command in (("first", ["deploy"]), ("second", ["logger", "rotate"])):
+        shared = with_login(project.logger["uri"], create_account(project.db, name, MACHINE_ROLE))
+        project.push(*command, env={"FLEET_SHARED_URI": shared})
+        assert machine.service()["health"]["account"] == name
+    assert project.accounts() == {}
 
 
 @pytest.mark.slow

@@ -4,14 +4,18 @@ import contextlib
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from fleet.config.host import Host
 from fleet.errors import FleetError, UsageError
 from fleet.formats.address import Credential
-from fleet.formats.codec import from_document, to_document
+from fleet.formats.codec import NewerFormatError, from_document, to_document
 from fleet.formats.messages import Answer
+from fleet.formats.release import Release
 from fleet.packaging.runtime.targets import target_for
 from fleet.rollout.ansible.command import CODE_FOLDERS, Access, working_folder
 from fleet.rollout.ansible.connection_errors import connection_result, last_lines
@@ -145,8 +149,14 @@ def _result(host: str, outcome: Message) -> HostResult:
 
 def _parse_answer(host: str, document: object) -> HostResult:
     """The result for an installer's answer. A malformed one fails its host alone, not the rollout."""
+    # The host's release is only for comparing. One that we cannot read counts as none.
+    installed = document.pop("installed_release", None) if isinstance(document, dict) else None
     try:
         answer = from_document(document, Answer)
+    except NewerFormatError:
+        return HostResult(host, "failed", "It runs a newer fleet.", "Upgrade fleet here.")
     except ValueError:
         return HostResult(host, "failed", "Its installer's answer is malformed.", "Uninstall fleet there, and deploy.")
+    with suppress(ValueError):
+        answer = replace(answer, installed_release=from_document(installed, Release))
     return installer_result(host, answer)
