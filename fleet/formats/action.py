@@ -45,6 +45,8 @@ class EventMeaning(NamedTuple):
     # The event fires for every tool, rather than for one kind. A call has at most one generic event before it, which
     # is its first, and one after it, which is its result or its failure.
     generic: bool = False
+    # A read that looks through many files, and so is described by its arguments rather than by a path.
+    is_search: bool = False
 
 
 class FileUse(NamedTuple):

@@ -9,7 +9,10 @@ OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 
 
 def outcome_of(permission: str, *, matched: bool) -> str:
-    """`permission` is empty for fleet's own events, and may be any text in a record that failed its check."""
+    """The outcome of a decision. The filter and the statistics repeat this in MongoDB's terms.
+
+    `permission` is empty for fleet's own events, and may be any text in a record that failed its check.
+    """
     if permission in ("", "allow"):
         return "monitor" if matched else "allow"
     return permission

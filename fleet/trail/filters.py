@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from fleet.errors import UsageError
+from fleet.formats.outcome import OUTCOMES
 from fleet.formats.record import milliseconds, project_of
 from fleet.store.records.conditions import (
     AnyOf,
@@ -22,7 +23,7 @@ from fleet.store.records.conditions import (
 from fleet.store.registry import Machine, machines_named
 from fleet.trail.trust import Entry
 
-DECISIONS = ("allow", "ask", "deny", "monitor")
+DECISIONS = sorted(OUTCOMES)
 SEARCHED_FIELDS = ("command", "text", "path", "input", "edits", "output", "error")
 MAX_VALUE_LENGTH = 2000
 

@@ -7,12 +7,13 @@ from datetime import datetime
 
 from fleet.agents.registry import agent_of, meaning_of
 from fleet.formats.action import TOOL_KINDS, EventMeaning
+from fleet.formats.outcome import OUTCOMES
 from fleet.formats.record import Record, moment_of
 from fleet.trail.trust import PASSING, Entry, Trust
 
 # The kinds of action that a timeline has another word for.
 _STEP_KINDS = {"write": "edit", "mcp": "tool", "fetch": "tool"}
-_STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
+_STRICTEST_FIRST: dict[str, int] = {outcome: place for place, outcome in enumerate(OUTCOMES)}
 # How many actions of one tool can be under way at once.
 _OPEN_ACTIONS = 64
 
@@ -46,7 +47,7 @@ class Step:
     def decisive(self) -> Record:
         """The record with the strictest decision, and so with the rule to name."""
         records = (entry.record for entry in self.entries)
-        return max(records, key=lambda record: (_STRICTNESS.get(record.decision, 0), bool(record.rule)))
+        return min(records, key=lambda record: _STRICTEST_FIRST.get(record.outcome, len(OUTCOMES)))
 
     @property
     def decision(self) -> str:
@@ -73,10 +74,7 @@ def step_kind(record: Record) -> str:
         return meaning.phase
     if kind in ("session", "other"):
         return "tool" if record.tool and agent_of(record) else record.event
-    # A read with arguments beyond its file is a search, which says little without its tool and those arguments.
-    if kind == "read" and (record.input or "input" in record.sizes):
-        return "tool"
-    return _STEP_KINDS.get(kind, kind)
+    return "tool" if meaning.is_search else _STEP_KINDS.get(kind, kind)
 
 
 def subject_of(record: Record) -> str:

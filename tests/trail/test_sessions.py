@@ -73,6 +73,8 @@ def test_one_action_is_one_step(records, expected):
         (write(PRE, "a.py", tool="Delete"), "delete", "a.py"),
         ({"event": "beforeReadFile", "tool": "Read", "path": "a.py"}, "read", "a.py"),
         ({"event": PRE, "tool": "Grep", "path": "src", "input": "{}"}, "tool", "Grep {}"),
+        ({"event": PRE, "tool": "Grep", "path": "src"}, "tool", "Grep src"),
+        ({"event": PRE, "tool": "Read", "path": "/a", "input": '{"offset":1}'}, "read", "/a"),
         ({"event": PRE, "tool": "WebFetch", "input": "{}"}, "tool", "WebFetch {}"),
         ({"event": PRE, "tool": "NewTool"}, "tool", "NewTool"),
         (mcp("beforeMCPExecution", "1"), "tool", "MCP:find 1"),

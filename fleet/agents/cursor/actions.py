@@ -20,7 +20,7 @@ _MAX_GLOB_CHOICES = 100
 def action_of(payload: Payload) -> Action:
     fields, event = payload.fields, EVENTS.get(payload.event)
     tool, arguments, raw_arguments = _tool_call(payload)
-    kind, phase, _ = meaning_of(payload.event, tool)
+    kind, phase, *_ = meaning_of(payload.event, tool)
     # Only a command has a working folder among its arguments.
     shell = arguments if kind == "command" else {}
     result, exit_code = _result(payload, tool)

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from fleet.agents.cursor.tools import kind_of_tool
+from fleet.agents.cursor.tools import SEARCH_TOOLS, kind_of_tool
 from fleet.formats.action import EventMeaning, Kind, Phase
 from fleet.formats.outcome import Permission
 
@@ -78,5 +78,5 @@ def events_of(kind: Kind, phase: Phase) -> tuple[str, ...]:
 def meaning_of(event: str, tool: str) -> EventMeaning:
     known = EVENTS.get(event)
     if known is None:
-        return EventMeaning(kind_of_tool(tool))
-    return EventMeaning(known.kind or kind_of_tool(tool), known.phase, generic=known.kind is None)
+        return EventMeaning(kind_of_tool(tool), is_search=tool in SEARCH_TOOLS)
+    return EventMeaning(known.kind or kind_of_tool(tool), known.phase, known.kind is None, tool in SEARCH_TOOLS)

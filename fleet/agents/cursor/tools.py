@@ -2,15 +2,16 @@
 
 from fleet.formats.action import MCP_PREFIX, Kind
 
+# A search returns the text of files, so it is guarded as a read and its result is never stored.
+SEARCH_TOOLS = ("Grep", "SemanticSearch")
+
 KIND_OF_TOOL: dict[str, Kind] = {
     "Shell": "command",
     "WriteShellStdin": "command",
     "Read": "read",
     "ReadFile": "read",
     "TabRead": "read",
-    # A search returns the text of files, so it is guarded as a read and its result is never stored.
-    "Grep": "read",
-    "SemanticSearch": "read",
+    **dict.fromkeys(SEARCH_TOOLS, "read"),
     "Write": "write",
     "Edit": "write",
     "StrReplace": "write",
