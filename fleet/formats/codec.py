@@ -9,6 +9,7 @@ user name or a path, and the bytes that we hash and sign must never change.
 import json
 from contextlib import suppress
 from datetime import datetime
+from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -66,7 +67,7 @@ def parse_structure(text: str) -> object:
 def readable_fields(document: Document, kind: type[msgspec.Struct]) -> Document:
     """What can be saved of a damaged document: the known fields that have the right type."""
     _refuse_newer(document, kind)
-    types = {field.encode_name: field.type for field in msgspec.structs.fields(kind)}
+    types = _field_types(kind)
     readable = {}
     for name, value in document.items():
         with suppress(KeyError, ValueError):
@@ -83,6 +84,11 @@ def to_document(value: object) -> Document:
 
 def to_json(value: object, *, sort_keys: bool = False, indent: int | None = None) -> bytes:
     return json.dumps(msgspec.to_builtins(value), sort_keys=sort_keys, indent=indent).encode()
+
+
+@cache
+def _field_types(kind: type[msgspec.Struct]) -> dict[str, Any]:
+    return {field.encode_name: field.type for field in msgspec.structs.fields(kind)}
 
 
 def _refuse_newer(document: object, kind: type) -> None:

@@ -11,9 +11,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import structs
 
-from fleet.store.registry import Machine
-
-MIN_ID_LENGTH = 8
+from fleet.store.registry import MIN_ID_LENGTH, Machine
 
 
 class Choice(NamedTuple):

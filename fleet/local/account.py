@@ -74,8 +74,7 @@ def enrol(layout: Layout, config: Config, request: Request, answer: Answer, ask_
 
 
 def _install_with_account(db: "Database", layout: Layout, config: Config, request: Request) -> Answer:
-    from fleet.rollout.registry import drop_if_own
-    from fleet.store.accounts import create_machine_account, shared_credential
+    from fleet.store.accounts import create_machine_account, drop_if_own, shared_credential
     from fleet.store.setup import read_settings
 
     address, label = logger_address(config), request.label
@@ -94,7 +93,7 @@ def end_account(config: Config, answer: Answer) -> bool:
     """Drop an uninstalled machine's account. Returns False if that cannot be done, as without an admin's login."""
     if config.logger is None or not answer.before or (login := _admin_login(config)) is None:
         return False
-    from fleet.rollout.registry import drop_if_own
+    from fleet.store.accounts import drop_if_own
     from fleet.store.login import open_as
     from fleet.store.registry import list_machines, mark_uninstalled
 

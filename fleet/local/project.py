@@ -23,7 +23,7 @@ def install_project(root: Path, config_file: Path | None, groups: list[str], *, 
 
 def install_hidden(root: Path) -> list[str]:
     """Write the starter rules' hooks, hidden from git. The repository is untrusted, so its fleet.yaml is never read."""
-    return project.install_unseen(root, compile_release(default_config()))
+    return project.install_hidden(root, compile_release(default_config()))
 
 
 def ensure_runtime() -> list[str]:

@@ -1,6 +1,5 @@
 """Keeping the logger's registry and accounts in step with what a command finds on the hosts."""
 
-from collections.abc import Collection
 from functools import cached_property
 
 from fleet.config.compile import logger_address, policy_groups
@@ -9,8 +8,16 @@ from fleet.config.schema import Config
 from fleet.errors import FleetError
 from fleet.formats.address import Credential
 from fleet.formats.messages import Answer
-from fleet.store.accounts import create_machine_account, drop_account, machine_accounts, shared_credential
-from fleet.store.client.connection import Database, driver_errors
+from fleet.store.accounts import (
+    create_machine_account,
+    drop_account,
+    drop_if_own,
+    due_accounts,
+    machine_accounts,
+    mark_account_due,
+    shared_credential,
+)
+from fleet.store.client.connection import Database
 from fleet.store.registry import Machine, bind, list_machines, mark_uninstalled
 
 
@@ -27,7 +34,7 @@ class Registry:
         }
         # Label -> the accounts that were there before this command, and those that it has made.
         self._accounts = {} if self.is_shared else machine_accounts(db)
-        self._due = set() if self.is_shared else _due_accounts(db)
+        self._due = set() if self.is_shared else due_accounts(db)
         self._made: dict[str, str] = {}
         self._labels: dict[str, str] = {}
         self._replaced: set[tuple[str, str]] = set()
@@ -90,11 +97,10 @@ class Registry:
         drop_if_own(self._db, self._replaced)
         self._replaced.clear()
 
-    @driver_errors()
     def mark_due(self, label: str) -> None:
         """Mark the host's accounts for rotation. They keep working until a deploy reaches it."""
         for account in self._accounts.get(label, []):
-            self._db.command("updateUser", account, customData={"label": label, "due": True})
+            mark_account_due(self._db, label, account)
 
     def forget(self, label: str, answer: Answer | None) -> None:
         """Drop an uninstalled host's accounts, and mark its key as uninstalled."""
@@ -106,16 +112,3 @@ class Registry:
         for machine in list_machines(self._db, [answer.before.id]) if answer and answer.before else []:
             if not machine.confirmed:
                 mark_uninstalled(self._db, machine.id)
-
-
-def drop_if_own(db: Database, claimed: Collection[tuple[str, str]]) -> None:
-    """Drop each (label, account) that was made for that label. A machine can name any account, a shared one too."""
-    accounts = machine_accounts(db) if claimed else {}
-    for label, account in claimed:
-        if account in accounts.get(label, []):
-            drop_account(db, account)
-
-
-@driver_errors()
-def _due_accounts(db: Database) -> set[str]:
-    return {user["user"] for user in db.command("usersInfo", 1, filter={"customData.due": True})["users"]}

@@ -2,6 +2,7 @@
 
 import re
 import secrets
+from collections.abc import Collection
 from pathlib import Path
 
 from pymongo import MongoClient
@@ -78,3 +79,22 @@ def shared_credential(address: LoggerAddress, login_file: Path | None) -> Creden
     credential = credential_in(load_login(address, login_file, "shared"))
     check_insert_only(address, credential)
     return credential
+
+
+def drop_if_own(db: Database, claimed: Collection[tuple[str, str]]) -> None:
+    """Drop each (label, account) that was made for that label. A machine can name any account, a shared one too."""
+    accounts = machine_accounts(db) if claimed else {}
+    for label, account in claimed:
+        if account in accounts.get(label, []):
+            drop_account(db, account)
+
+
+@driver_errors()
+def due_accounts(db: Database) -> set[str]:
+    """The accounts that wait to be rotated."""
+    return {user["user"] for user in db.command("usersInfo", 1, filter={"customData.due": True})["users"]}
+
+
+@driver_errors()
+def mark_account_due(db: Database, label: str, account: str) -> None:
+    db.command("updateUser", account, customData={"label": label, "due": True})

@@ -58,12 +58,12 @@ def read_managed(document: Document, kind: type[T]) -> T:
     try:
         return from_document(document, kind)
     except NewerFormatError as error:
-        raise FleetError(f"A newer fleet set this logger up (format {error.found}).", "Upgrade fleet here.") from None
+        raise FleetError(f"A newer fleet set this logger up (format {error.found}).", "Upgrade fleet here.") from error
     except ValueError as error:
         raise FleetError(
             f"The logger's {kind.__name__} entry {document.get('_id')} cannot be read: {error}.",
             "Upgrade fleet here. If the entry was edited by hand, correct it.",
-        ) from None
+        ) from error
 
 
 def _one_by_one(batch: bytes) -> Iterator[Document]:

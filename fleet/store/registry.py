@@ -22,6 +22,8 @@ from fleet.store.setup import apply_validators
 
 # replaced: another key took over its label, as after a reinstall.
 KeyState = Literal["bound", "unconfirmed", "retired", "replaced", "uninstalled", "revoked"]
+# The start of an id names a machine from this length on.
+MIN_ID_LENGTH = 8
 
 
 class Machine(Struct, frozen=True):
@@ -96,7 +98,7 @@ def machines_named(machines: Iterable[Machine], name: str) -> list[Machine]:
     A key that nobody confirmed can claim any label, so its claim never hides a confirmed machine's host name.
     """
     machines, wanted = list(machines), name.lower()
-    if by_id := [machine for machine in machines if len(wanted) >= 8 and machine.id.startswith(wanted)]:
+    if by_id := [machine for machine in machines if len(wanted) >= MIN_ID_LENGTH and machine.id.startswith(wanted)]:
         return by_id
     by_label = [machine for machine in machines if machine.label.lower() == wanted]
     if any(machine.confirmed for machine in by_label):

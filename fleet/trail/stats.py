@@ -17,7 +17,7 @@ Period = Literal["day", "hour"]
 DEFAULT_WINDOW = timedelta(days=7)
 MAX_PERIODS = 4000
 # The logger cannot check a signature, so this many of the newest records are fetched to be checked.
-CHECKED_RECORDS = 10_000
+DEFAULT_CHECKED_RECORDS = 10_000
 # The query that leaves them out has a size limit.
 MAX_FAILING = 200_000
 
@@ -42,7 +42,7 @@ class Stats(NamedTuple):
 
 
 def gather_stats(
-    db: Database, wanted: Filter, period: Period = "day", top: int = 10, check: int | None = CHECKED_RECORDS
+    db: Database, wanted: Filter, period: Period = "day", top: int = 10, check: int | None = DEFAULT_CHECKED_RECORDS
 ) -> Stats:
     """Count the matching records. `top` bounds each ranking (0: no bound), and `check` the signatures (None: all)."""
     until = wanted.until or datetime.now(UTC) + timedelta(minutes=1)

@@ -36,7 +36,7 @@ def install_project(root: Path, release: Release, *, check: bool = False) -> lis
     return list(changed)
 
 
-def install_unseen(root: Path, release: Release) -> list[str]:
+def install_hidden(root: Path, release: Release) -> list[str]:
     """Install without changing a tracked file or `git status`. Raises FleetError where that cannot be done.
 
     No rules are written, so those of the developer's own install apply.

@@ -25,7 +25,7 @@ class Enrolment(NamedTuple):
 
 
 def create_enrolment(config: Config, script_for: OsName | None) -> Enrolment:
-    """Its content is a secret on each line, or a script that leaves them for the package on that system."""
+    """Make the secrets for an MDM: one on each line, or a script that leaves them for the package on that system."""
     address = logger_address(config)
     assert config.logger
     is_shared = config.logger.accounts == "shared"

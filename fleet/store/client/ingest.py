@@ -59,7 +59,7 @@ def store_check_in(db: Database, sealed: bytes) -> None:
 
 
 def store_registration(db: Database, sealed: bytes) -> None:
-    """A machine's registration has the same id each time, so the first one stays."""
+    """Publish a machine's key. Its registration has the same id each time, so the first one stays."""
     _insert_one(db, REGISTRATIONS, sealed)
 
 

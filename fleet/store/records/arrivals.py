@@ -12,7 +12,7 @@ from fleet.store.records.conditions import Conditions, query_for
 
 
 def read_arrived(db: Database, conditions: Conditions, start: int, end: int) -> Iterator[list[Document]]:
-    """In order of arrival."""
+    """The matching records that arrived between these seconds, in order of arrival."""
     query = {**query_for(db, conditions), **_between(start, end)}
     return read_ahead(read_batches(db[EVENTS], query, sort=[("arrived", 1)], hint="arrived"))
 

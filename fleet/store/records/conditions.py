@@ -67,7 +67,7 @@ def query_for(db: Database, conditions: Conditions) -> Document:
 
 
 def hint_for(conditions: Conditions) -> Document:
-    """Options that name the index of time where no other helps. The server would else try the others against it."""
+    """Force the time index where no condition has an index of its own. MongoDB would waste time trying the others."""
     return {} if any(map(_has_index, conditions)) else {"hint": "time"}
 
 

@@ -47,7 +47,7 @@ class Counts(NamedTuple):
 def count_activity(
     db: Database, conditions: Conditions, excluded_ids: list[str], period_starts: list[int], top: int
 ) -> Counts:
-    """`top` bounds each ranking, 0 for no bound."""
+    """Have MongoDB count the matching records. `top` bounds each ranking, 0 for no bound."""
     period_of_slot = {"$max": {"$filter": {"input": period_starts, "cond": {"$lte": ["$$this", "$_id.slot"]}}}}
     busiest = {"records": -1, "_id": 1}
     limit = {"$limit": top or MAX_RANKED}

@@ -46,7 +46,7 @@ def add_erasure(db: Database, erasure_id: str, erasure: Erasure, key: ErasureKey
 
 @driver_errors()
 def delete_records(db: Database, documents: Iterable[Document], numbers: Collection[ErasedNumbers]) -> None:
-    """Their numbers are logged first, so that an interrupted erasure leaves no unexplained gap."""
+    """Delete records. Their numbers are logged first, so that an interrupted erasure leaves no unexplained gap."""
     if numbers:
         db[ERASURES].insert_many(map(to_document, numbers))
     db[EVENTS].delete_many({"_id": {"$in": [document["_id"] for document in documents if "_id" in document]}})
@@ -66,6 +66,6 @@ def erasure_keys(db: Database, machine_ids: Collection[str]) -> list[ErasureKey]
 
 @driver_errors()
 def erased_numbers(db: Database, machine_ids: Collection[str] | None) -> list[ErasedNumbers]:
-    """Of these machines, or of all."""
+    """The sequence numbers that were erased, of these machines or of all."""
     entries = db[ERASURES].find({**machine_query(machine_ids), "numbers": {"$exists": True}})
     return [read_managed(entry, ErasedNumbers) for entry in entries]

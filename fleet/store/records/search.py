@@ -37,7 +37,7 @@ def read_page(
 
 
 def read_newest_first(db: Database, conditions: Conditions, limit: int) -> Iterator[list[Document]]:
-    """`limit` 0 means all."""
+    """The matching records in batches, newest first. `limit` 0 means all."""
     return read_batches(db[EVENTS], query_for(db, conditions), sort=NEWEST_FIRST, limit=limit, **hint_for(conditions))
 
 

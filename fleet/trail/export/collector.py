@@ -30,7 +30,7 @@ class Collector(NamedTuple):
 
 
 def collector_at(url: str) -> Collector:
-    """Its token and its CA come from OpenTelemetry's usual variables, so that no secret is on a command line."""
+    """A client for the collector. Its token and CA come from OpenTelemetry's variables, to stay off command lines."""
     parts = _safe_url(url)
     return Collector(
         url if parts.path.strip("/") else parts._replace(path="/v1/logs").geturl(), _headers(), _pool(parts)
