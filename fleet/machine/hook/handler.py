@@ -14,7 +14,7 @@ from fleet.formats.policy import DEFAULT_CAPTURE, CarriedRules, PolicySettings
 from fleet.formats.release import Release
 from fleet.machine.installed import read_release
 from fleet.machine.layout import Layout
-from fleet.machine.spool.pending import OWN_EVENTS, Pending
+from fleet.machine.spool.pending import OWNER_ONLY_EVENTS, Pending
 from fleet.policy.capture import Capture, draft_of, load_capture
 from fleet.policy.decide import Policy, decide, load_policy
 from fleet.policy.decision import Caller, Decision
@@ -83,10 +83,18 @@ def handle_call(active: ActiveRelease, caller: Caller, call: HookCall, *, via: s
     """Decide on one call and make its record. `via` tells a self-test who answered: service or fallback."""
     time_ms = time.time_ns() // 1_000_000
     agent = DEFAULT_AGENT
-    action = agent.read_action(call.event, call.stdin, cut=call.oddity == "cut")
+    # This stands in for the payload if the adapter fails on it.
+    kind, phase, *_ = agent.meaning_of(call.event, "")
+    action = Action(agent.name, agent.name, call.event, kind, phase, can_stop=call.event in agent.guarded_events)
+    try:
+        action = agent.read_action(call.event, call.stdin, cut=call.oddity == "cut")
+        decision = decide(active.policy, action, caller, enforce=enforce) if active.policy else Decision()
+        fault = active.fault
+    except Exception as error:
+        # The error's own text could quote the payload.
+        decision, fault = _unchecked(active, action, enforce), f"The rules failed on an event: {type(error).__name__}"
     if call.oddity == "stdin-open":
         action = _with_oddity(action, call.oddity)
-    decision, fault = _decision(active, action, caller, enforce)
     if fault:
         action = _with_oddity(action, "rules-failed")
     try:
@@ -101,21 +109,16 @@ def handle_call(active: ActiveRelease, caller: Caller, call: HookCall, *, via: s
     if action.is_self_test:
         draft = replace(draft, event="probe", agent="", kind="")
         reply["fleet"] = {"via": via, "release": active.release_id, "record": call.id}
-    elif draft.event in OWN_EVENTS:
+    elif draft.event in OWNER_ONLY_EVENTS:
         draft = replace(draft, event="unknown")
     return HookResult(reply, Pending(call.id, time_ms, caller.user, active.release_id, draft), fault)
 
 
-def _decision(active: ActiveRelease, action: Action, caller: Caller, enforce: bool) -> tuple[Decision, str]:
-    if active.policy is None or active.release is None:
-        return Decision(), active.fault
-    try:
-        return decide(active.policy, action, caller, enforce=enforce), ""
-    except Exception as error:  # A fault of ours must not block a company, unless its admin asked for that.
-        blocks = enforce and active.release.fail_closed and active.release.policy.mode == "enforce"
-        decision = Decision("deny", user_message=_UNCHECKED) if blocks else Decision()
-        # The error's own text could quote the payload.
-        return decision, f"The rules failed on an event: {type(error).__name__}"
+def _unchecked(active: ActiveRelease, action: Action, enforce: bool) -> Decision:
+    """The decision when our own code fails. That must not block a company, unless its admin asked for it."""
+    release = active.release
+    blocks = enforce and action.can_stop and release and release.fail_closed and release.policy.mode == "enforce"
+    return Decision("deny", user_message=_UNCHECKED) if blocks else Decision()
 
 
 def _with_oddity(action: Action, oddity: str) -> Action:

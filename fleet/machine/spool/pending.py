@@ -8,12 +8,12 @@ from typing import Annotated, NamedTuple, get_args
 from msgspec import Meta, Struct
 
 from fleet.formats.codec import from_json, to_document, to_json
-from fleet.formats.draft import Draft
+from fleet.formats.draft import FLEET_EVENTS, Draft
 from fleet.formats.outcome import Permission
 
 PENDING_FORMAT = 1
 # Only the install's owner may record these.
-OWN_EVENTS = frozenset({"tamper", "pause", "resume", "dropped", "install", "uninstall"})
+OWNER_ONLY_EVENTS = frozenset(FLEET_EVENTS) - {"probe"}
 _MAX_TIME_MS = 253_402_300_799_000  # The end of the year 9999.
 _UNSTORABLE = r"[\x00\ud800-\udfff]"
 

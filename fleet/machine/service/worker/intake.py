@@ -10,7 +10,7 @@ from fleet.machine.service.messages import InboxFile, InboxOutcome
 from fleet.machine.service.worker.event_monitor import EventMonitor
 from fleet.machine.service.worker.recorder import Recorder, SpoolFault
 from fleet.machine.spool.inbox import DROPPED, TALLY
-from fleet.machine.spool.pending import OWN_EVENTS, unpack
+from fleet.machine.spool.pending import OWNER_ONLY_EVENTS, unpack
 
 
 def take_inbox_file(recorder: Recorder, monitor: EventMonitor, file: InboxFile) -> InboxOutcome:
@@ -22,7 +22,7 @@ def take_inbox_file(recorder: Recorder, monitor: EventMonitor, file: InboxFile) 
             recorder.count_lost(file["name"])
         else:
             record = unpack(content, file["user"])
-            if record.draft.event not in OWN_EVENTS:
+            if record.draft.event not in OWNER_ONLY_EVENTS:
                 # Its user could have written anything, so a reader should be able to tell.
                 record = record._replace(draft=replace(record.draft, oddities=[*record.draft.oddities, "inbox"]))
                 monitor.observe(record.draft)

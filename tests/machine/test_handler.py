@@ -1,0 +1,26 @@
+"""One hook call, when our own code fails."""
+
+import pytest
+
+from fleet.agents.registry import DEFAULT_AGENT, KNOWN_TOOLS
+from fleet.machine.hook.handler import ActiveRelease, HookCall, handle_call
+from fleet.policy.callers import CALLERS
+from fleet.policy.capture import load_capture
+from fleet.policy.decide import load_policy
+from tests.support.sandbox import release_of
+
+
+@pytest.mark.parametrize(
+    ("event", "fail_closed", "decision"),
+    [("beforeShellExecution", False, "allow"), ("beforeShellExecution", True, "deny"), ("stop", True, "allow")],
+)
+def test_an_adapter_that_fails_still_leaves_a_record(monkeypatch, event, fail_closed, decision):
+    release = release_of(fail_closed=fail_closed)
+    active = ActiveRelease(release, load_policy(release.policy, KNOWN_TOOLS), load_capture(release.policy))
+    monkeypatch.setattr(DEFAULT_AGENT, "read_action", lambda *_, **__: 1 / 0)
+
+    result = handle_call(active, CALLERS["linux"], HookCall("0" * 32, event, "", b"{}"), via="service", enforce=True)
+
+    draft = result.record.draft
+    assert (draft.event, draft.decision, draft.oddities) == (event, decision, ["rules-failed"])
+    assert result.reply.get("permission", "allow") == decision
