@@ -1,6 +1,7 @@
 """From an action and its decision to the record's draft: what `capture` keeps, redacted and cut to size."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, cast
 
 from fleet.formats.action import BODY_KEYS, MCP_PREFIX, Action, Kind, Phase
@@ -12,6 +13,7 @@ from fleet.policy.redaction.redact import Redactor, load_redactor, redact, redac
 MAX_CONTENT = 16_384
 MAX_LABEL = 1024
 CUT_MARK = " [CUT]"
+_BODY_NAME = re.compile(r"(?i)(?:body|code|content|data|diff|patch|replace(?:ment)?|str(?:ing)?|text)s?\Z")
 
 _CAPTURE_OF_TEXT: dict[tuple[Kind, Phase], CaptureKind] = {
     ("prompt", "before"): "prompts",
@@ -84,7 +86,9 @@ def _contents(action: Action) -> Iterator[_Content]:
 
 
 def _arguments(action: Action) -> Iterator[_Content]:
-    described, body = _split_body(action.arguments)
+    # We do not know which argument of such a tool it writes to the file that it names.
+    is_unknown_file_tool = action.kind in ("mcp", "other") and bool(action.path)
+    described, body = _split_body(action.arguments, _may_be_body if is_unknown_file_tool else _is_body)
     if action.kind == "command":
         # Where the command is not in an argument that we know, the arguments stand in for it.
         yield _Content("command", "commands", action.command or (described if any(described.values()) else None))
@@ -102,15 +106,28 @@ def _unparsed(field: str, kind: CaptureKind | None, text: str) -> _Content:
     return _Content(field, None if any(f'"{key}"' in text for key in BODY_KEYS) else kind, text)
 
 
-def _split_body(arguments: dict[str, Any], depth: int = 0) -> tuple[dict[str, Any], dict[str, Any]]:
+def _is_body(key: object, value: object) -> bool:
+    return key in BODY_KEYS
+
+
+def _may_be_body(key: object, value: object) -> bool:
+    """Whether its name or its shape is that of a file's text."""
+    if not isinstance(value, str):
+        return _is_body(key, value)
+    return _is_body(key, value) or bool(_BODY_NAME.search(str(key))) or "\n" in value or len(value) > MAX_LABEL
+
+
+def _split_body(
+    arguments: dict[str, Any], is_body: Callable[[object, object], bool], depth: int = 0
+) -> tuple[dict[str, Any], dict[str, Any]]:
     """The arguments that describe the action, and those that hold files' text, at whatever depth."""
     described, body = {}, {}
     for key, value in arguments.items():
-        if key in BODY_KEYS:
+        if is_body(key, value):
             body[key] = value
         elif isinstance(value, dict | list) and depth < 4:
             items = dict(enumerate(value[:MAX_CONTENT])) if isinstance(value, list) else value
-            inner, inner_body = _split_body(cast("dict[str, Any]", items), depth + 1)
+            inner, inner_body = _split_body(cast("dict[str, Any]", items), is_body, depth + 1)
             described[key] = list(inner.values()) if isinstance(value, list) else inner
             if inner_body:
                 body[str(key)] = inner_body

@@ -141,3 +141,21 @@ def test_no_secret_survives_wherever_a_payload_is_cut(event):
         assert secret[:6] not in str(draft_of(capture, CURSOR.read_action(event, stdin[:size]), Decision())), stdin[
             :size
         ]
+
+
+@pytest.mark.parametrize("tool", ["MCP:create_file", "ApplyDiff"])
+@pytest.mark.parametrize(
+    "body",
+    [{"text": "BODY"}, {"diff": "BODY"}, {"changes": [{"newText": "BODY"}]}, {"x": "BODY\n"}, {"x": "BODY" * 300}],
+)
+def test_what_an_unknown_tool_may_write_to_a_file_is_an_edit(tool, body):
+    call = {"tool_name": tool, "tool_input": {"path": "a.py", "mode": "append", **body}}
+    by_default = draft("preToolUse", call)
+    assert "BODY" not in json.dumps(by_default)
+    assert "append" in by_default["input"] and by_default["sizes"]["edits"]
+    assert "BODY" in draft("preToolUse", call, {"edits": "full"})["edits"]
+
+
+def test_the_text_of_a_tool_that_names_no_file_is_its_input():
+    call = {"tool_name": "MCP:post_message", "tool_input": {"text": "two\nlines"}}
+    assert json.loads(draft("preToolUse", call)["input"]) == {"text": "two\nlines"}
