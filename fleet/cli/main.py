@@ -11,6 +11,7 @@ import typer
 
 from fleet.terminal.app import new_app, run_app
 
+SUMMARY = "Roll Cursor's agent hooks out to every developer machine: guard rules, an audit trail, proof of health."
 # Panel -> command -> summary. A command's module has a function `run`, or a Typer `app` of subcommands.
 PANELS = {
     "Set up": {
@@ -57,7 +58,7 @@ def _module_of(command: str) -> str:
 
 
 def build_app(loaded: Collection[str]) -> typer.Typer:
-    app = new_app()
+    app = new_app(SUMMARY)
     for name, (panel, summary) in COMMANDS.items():
         module = importlib.import_module(_module_of(name)) if name in loaded else None
         if subcommands := getattr(module, "app", None):

@@ -2,7 +2,7 @@
 
 A connection carries one request and one answer. The request is a line of ASCII, then a body:
 
-    fleet1 <length of the body> hook <record id> <event or -> <oddities, joined by commas, or ->
+    fleet1 <length of the body> hook <record id> <event or -> <cut, stdin-open or ->
     fleet1 <length of the body> <verb>
 
 A hook's body is its stdin; any other body is a JSON object. The answer is one line of ASCII JSON. A service that

@@ -21,12 +21,12 @@ def _show_version(wanted: bool) -> None:
 def _root(
     version: bool = typer.Option(False, "--version", callback=_show_version, is_eager=True, help="Show the version."),
 ) -> None:
-    """Roll Cursor's agent hooks out to every developer machine: guard rules, an audit trail, proof of health."""
+    """Holds the options that come before a command."""
 
 
-def new_app() -> typer.Typer:
+def new_app(summary: str) -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-    app.callback()(_root)
+    app.callback(help=summary)(_root)
     return app
 
 

@@ -109,7 +109,7 @@ def _labels(fields: dict[str, Any], arguments: dict[str, Any]) -> Labels:
 
 
 def _path_capture(kind: Kind, tool: str) -> tuple[CaptureKind, ...]:
-    """Write's path belongs to the edit. That of any other tool that may write is one of its arguments as well."""
+    """The capture settings that hide this tool's path when any of them is off."""
     if tool in ("Write", "TabWrite"):
         return ("edits",)
     return ("edits", "tool_input") if kind == "write" or tool.endswith("Write") else ("tool_input",)

@@ -29,14 +29,14 @@ class InstallScope(StrEnum):
 
 
 def _read_credential(address: LoggerAddress) -> Credential:
-    from fleet.machine.uplink.mongodb import check_if_reachable
+    from fleet.machine.uplink.interface import check_credential
 
     if sys.stdin.isatty():
         text = typer.prompt("The URI of an insert-only account, with its login", hide_input=True, err=True)
     else:
         text = sys.stdin.buffer.read(CREDENTIAL_LIMIT).decode("utf-8-sig", errors="replace")
     credential = parse_credential(text.strip())
-    if unchecked := check_if_reachable(address, credential):
+    if unchecked := check_credential(address, credential):
         say(f"Note: {plain(unchecked)}", "yellow", err=True)
     return credential
 

@@ -8,6 +8,7 @@ import typer
 from fleet.cli.options import ConfigOption
 from fleet.config.compile import named_groups, policy_groups, profile_name
 from fleet.config.load import load_config
+from fleet.formats.codec import to_document
 from fleet.formats.install_paths import OsName
 from fleet.packaging.mdm.package import build_package, targets_of, write_package
 from fleet.terminal.output import JsonOption, print_json, print_table, say
@@ -29,11 +30,11 @@ def run(
     config = load_config(config_file)
     groups = policy_groups(config, named_groups(config, group or []))
     package = build_package(config, targets_of(os, arch), groups, policy_only=policy_only)
-    written = write_package(package, out)
+    folder = write_package(package, out)
     if as_json:
-        print_json(written)
+        print_json({**to_document(package.manifest), "folder": folder})
         return
-    say(plain(f"Wrote release {written['release']} for {profile_name(groups)} to {written['folder']}."), "green")
+    say(plain(f"Wrote release {package.manifest.release} for {profile_name(groups)} to {folder}."), "green")
     print_table(
         ["FILE", "SIZE", "PURPOSE"], ([file.name, _size(len(file.content)), file.purpose] for file in package.files)
     )

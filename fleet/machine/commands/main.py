@@ -39,7 +39,7 @@ def _build_app(asked: list[str]) -> typer.Typer:
             f"This machine's `fleet` has doctor, pause and uninstall, and no `{asked[0]}`.",
             "Run a workstation's command where the cursor-fleet package is installed, or as `python -m fleet`.",
         )
-    app = new_app()
+    app = new_app("Check, pause or remove fleet on this machine.")
     for name, command in COMMANDS.items():
         app.command(name)(command)
     return app

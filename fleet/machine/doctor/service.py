@@ -13,7 +13,7 @@ from fleet.machine.installer.credentials import why_credential
 from fleet.machine.installer.running import service_status
 from fleet.machine.layout import Layout
 from fleet.machine.platforms.interface import files_of, secret_store_of, service_manager_of
-from fleet.machine.platforms.secrets.names import LOGGER, SIGNING_KEY
+from fleet.machine.platforms.secrets.names import LOGGER, SIGNING_KEY, wanted_secrets
 
 # How long to wait for the service to try the logger, and to retry one that it last found down.
 SHIPPING_S = 60
@@ -52,8 +52,7 @@ def _keyring(layout: Layout, release: Release, status: Status) -> Check:
     # The running service may remember what the store has lost.
     if files_of(layout).may_install() and (stored := secret_store_of(layout).names()) is not None:
         held &= stored
-    tokens = [f"token:{webhook.name}" for webhook in release.webhooks if webhook.token]
-    missing = [name for name in (SIGNING_KEY, *([LOGGER] if release.logger else []), *tokens) if name not in held]
+    missing = [name for name in wanted_secrets(release) if name not in held]
     if not missing:
         return ok("keyring", f"The credential store is {store}. It holds: {', '.join(sorted(held))}.")
     reported = _causes(status.health, FaultCode.KEYRING)

@@ -68,9 +68,9 @@ def _with_secrets(request: Request, release: Release | None, lines: bytes) -> Re
         else:
             raise UsageError("The credential is not a MongoDB URI with a login.", GET_ONE)
     if release and release.logger and credential:
-        from fleet.machine.uplink.mongodb import check_if_reachable
+        from fleet.machine.uplink.interface import check_credential
 
-        if unchecked := check_if_reachable(release.logger, credential):
+        if unchecked := check_credential(release.logger, credential):
             _write(f"Note: {unchecked}")
     return replace(request, credential=credential, tokens=tokens)
 

@@ -33,3 +33,10 @@ def open_uplink(address: LoggerAddress, credential: Credential) -> AbstractConte
     from fleet.machine.uplink.mongodb import open_mongodb
 
     return open_mongodb(address, credential)
+
+
+def check_credential(address: LoggerAddress, credential: Credential) -> str:
+    """Raise if the logger refuses the credential or gives it too many rights. Returns a note if it is out of reach."""
+    from fleet.machine.uplink.mongodb import check_if_reachable
+
+    return check_if_reachable(address, credential)

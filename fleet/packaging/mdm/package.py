@@ -1,12 +1,13 @@
 """A package: the files that an admin uploads to an MDM, for one system and one policy. None holds a secret."""
 
 import hashlib
-import json
 import re
 import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from fleet import __version__
 from fleet.config.compile import compile_release, profile_name
@@ -38,11 +39,24 @@ class File(NamedTuple):
     content: bytes
 
 
+class PackageManifest(Struct, frozen=True, tag_field="format", tag=MANIFEST_FORMAT):
+    """manifest.json, which says what a package holds."""
+
+    version: str
+    release: str
+    groups: list[str]
+    issued: int
+    policy_only: bool
+    # Target -> runtime id.
+    runtimes: dict[str, str]
+    # File name -> SHA-256.
+    files: dict[str, str]
+
+
 class Package(NamedTuple):
     # The name of its folder.
     name: str
-    # All but the files, for manifest.json.
-    facts: dict[str, Any]
+    manifest: PackageManifest
     files: list[File]
 
 
@@ -67,13 +81,14 @@ def build_package(config: Config, targets: Sequence[str], groups: list[str], *, 
     values = {"release": release.id, "issued": issued, "policy_only": policy_only, "payloads": payloads}
     values |= {"request": to_json(request).decode(), "system": _SYSTEMS[os], "targets": " and ".join(targets)}
     files = _windows_files(values, archives[0]) if os == "windows" else _unix_files(os, values, b"".join(archives))
-    facts = {"version": __version__, "release": release.id, "groups": groups, "issued": issued}
-    facts |= {"policy_only": policy_only, "runtimes": {target: runtime_id(target) for target in targets}}
+    hashes = {file.name: hashlib.sha256(file.content).hexdigest() for file in files}
+    runtimes = {target: runtime_id(target) for target in targets}
+    manifest = PackageManifest(__version__, release.id, groups, issued, policy_only, runtimes, hashes)
     cpu_named = len(targets) < len(targets_of(os, None))
     name = [targets[0] if cpu_named else os, profile_name(groups) if groups else "", "policy" if policy_only else ""]
     # Machines tell packages apart by the second in which they were built, so the next one must not share it.
     time.sleep(max(0, issued + 1 - time.time()))
-    return Package(re.sub(r"[^\w+.-]", "_", "-".join(filter(None, name))), facts, files)
+    return Package(re.sub(r"[^\w+.-]", "_", "-".join(filter(None, name))), manifest, files)
 
 
 def _unix_files(os: OsName, values: dict[str, Any], payload: bytes) -> list[File]:
@@ -105,17 +120,15 @@ def _windows_files(values: dict[str, Any], archive: bytes) -> list[File]:
     return [*files, File("runtime.zip", "Stays beside install.ps1.", archive)] if archive else files
 
 
-def write_package(package: Package, out: Path) -> dict[str, Any]:
-    """Write it to a folder of its own under `out`. Returns what manifest.json says, and that folder."""
+def write_package(package: Package, out: Path) -> Path:
+    """Write it to a folder of its own under `out`. Returns that folder."""
     folder = out / package.name
-    hashes = {file.name: hashlib.sha256(file.content).hexdigest() for file in package.files}
-    manifest = {"format": MANIFEST_FORMAT, **package.facts, "files": hashes}
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for file in package.files:
             (folder / file.name).write_bytes(file.content)
             (folder / file.name).chmod(0o755 if file.name.endswith(".sh") else 0o644)
-        (folder / "manifest.json").write_bytes(json.dumps(manifest, indent=2).encode() + b"\n")
+        (folder / "manifest.json").write_bytes(to_json(package.manifest, indent=2) + b"\n")
     except OSError as error:
         raise UsageError(f"Could not write to {folder}: {error.strerror}.", "Give --out another folder.") from error
-    return {**manifest, "folder": folder}
+    return folder

@@ -1,4 +1,4 @@
-"""Our own files in a runtime. Code that only a workstation runs stays out, so changing it redeploys nothing."""
+"""Our own files in a runtime. The workstation's packages stay out, so changing them redeploys nothing."""
 
 from pathlib import Path
 
