@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from fleet.health.results import MACHINE_STATES, FleetHealth, MachineHealth, Rollout
+from fleet.health.results import MACHINE_STATES, FleetHealth, MachineHealth, RolloutProgress
 from fleet.terminal.output import print_table, say
 from fleet.wording import ago, counted, plain
 
@@ -36,7 +36,7 @@ def print_health(report: FleetHealth, *, failed: bool, everything: bool) -> None
             say(f"Fix: {plain(fix)}")
 
 
-def _print_rollout(rollout: Rollout) -> None:
+def _print_rollout(rollout: RolloutProgress) -> None:
     origin = (
         f"{'rolled back to' if rollout.rolled_back else 'set'} by {rollout.set_by}"
         if rollout.set_at

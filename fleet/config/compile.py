@@ -18,7 +18,7 @@ from fleet.config.rules import Rule, compile_rule
 from fleet.config.schema import Config, Group
 from fleet.errors import UsageError
 from fleet.formats.address import LoggerAddress
-from fleet.formats.policy import DEFAULT_CAPTURE, CaptureLevel, PolicySettings, RuleAction
+from fleet.formats.policy import DEFAULT_CAPTURE, CaptureMode, PolicySettings, RuleAction
 from fleet.formats.release import (
     AdminHook,
     EntryOptions,
@@ -90,7 +90,7 @@ def _policy(config: Config, groups: Sequence[Group]) -> PolicySettings:
     capture = DEFAULT_CAPTURE | config.capture
     for kind in capture:
         levels = [group.capture[kind] for group in groups if kind in group.capture]
-        capture[kind] = max(levels, key=get_args(CaptureLevel).index, default=capture[kind])
+        capture[kind] = max(levels, key=get_args(CaptureMode).index, default=capture[kind])
     return PolicySettings(
         mode="enforce" if "enforce" in modes else "monitor",
         rules=[compile_rule(rule) for rule in rules.values()],

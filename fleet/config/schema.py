@@ -21,9 +21,9 @@ from fleet.config.rules import STARTER_RULES, Rule
 from fleet.config.section import Section, beside_config
 from fleet.durations import parse_duration
 from fleet.errors import UsageError
-from fleet.formats.policy import CaptureKind, CaptureLevel, Mode
+from fleet.formats.policy import CaptureKind, CaptureMode, Mode
 
-Finding = Literal[
+FailOnState = Literal[
     "drifted",
     "cloned",
     "degraded",
@@ -114,7 +114,7 @@ class Group(Section):
     """Added to the rules, and overriding them by id. Where a host's groups disagree, the stricter action wins."""
     mode: Mode | None = None
     """Where a host's groups disagree, enforce wins."""
-    capture: dict[CaptureKind, CaptureLevel] = Field(default_factory=dict)
+    capture: dict[CaptureKind, CaptureMode] = Field(default_factory=dict)
     """Where a host's groups disagree, the level that keeps less wins."""
     events: list[EventName] = Field(default_factory=list)
     """Added to the events."""
@@ -138,7 +138,7 @@ class Verify(Section):
 
     silent_after: Annotated[str, BeforeValidator(_duration)] = "7d"
     """A machine with no check-in for this long is silent."""
-    fail_on: list[Finding] = Field(default=[finding for finding in get_args(Finding) if finding != "paused"])
+    fail_on: list[FailOnState] = Field(default=[finding for finding in get_args(FailOnState) if finding != "paused"])
     """The findings that make it exit 1."""
 
 
@@ -155,7 +155,7 @@ class Config(Section):
     """monitor: every rule only records what it would do."""
     rules: Rules = Field(default_factory=lambda: list(STARTER_RULES))
     """The guard rules. With no `rules` key the starter policy applies; a list replaces it."""
-    capture: dict[CaptureKind, CaptureLevel] = Field(default_factory=dict)
+    capture: dict[CaptureKind, CaptureMode] = Field(default_factory=dict)
     """How much of each kind of content a record keeps: full, metadata or off."""
     redact: list[Annotated[str, AfterValidator(_linear_regex)]] = Field(default_factory=list)
     """Your own patterns (RE2) to redact, on top of the built-in ones."""

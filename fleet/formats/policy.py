@@ -12,9 +12,9 @@ RULES_FORMAT = 1
 Mode = Literal["enforce", "monitor"]
 RuleAction = Literal["monitor", "ask", "deny"]
 CaptureKind = Literal["prompts", "commands", "tool_input", "responses", "thoughts", "edits", "output"]
-CaptureLevel = Literal["full", "metadata", "off"]
+CaptureMode = Literal["full", "metadata", "off"]
 
-DEFAULT_CAPTURE: dict[CaptureKind, CaptureLevel] = {
+DEFAULT_CAPTURE: dict[CaptureKind, CaptureMode] = {
     "prompts": "full",
     "commands": "full",
     "tool_input": "full",
@@ -73,7 +73,7 @@ class Rule(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class PolicySettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
     mode: Mode
     rules: list[Rule]
-    capture: dict[CaptureKind, CaptureLevel]
+    capture: dict[CaptureKind, CaptureMode]
     # The admin's own patterns (RE2), redacted on top of the built-in ones.
     redact: list[str]
 

@@ -9,7 +9,7 @@ from fleet.config.host import Host
 from fleet.formats.fault import Fault, FaultCode
 from fleet.health.desired import choice_for, deployed_profile
 from fleet.health.faults import Expected, check_in_faults, identity_faults, sentence
-from fleet.health.results import MACHINE_STATES, FleetHealth, MachineHealth, Rollout, worst_first
+from fleet.health.results import MACHINE_STATES, FleetHealth, MachineHealth, RolloutProgress, worst_first
 from fleet.health.snapshot import GONE, FleetSnapshot, MachineSnapshot
 from fleet.store.desired import Desired, Progress, host_key
 from fleet.wording import counted
@@ -147,7 +147,7 @@ def _as_host(snapshot: MachineSnapshot) -> Host:
 
 def _rollouts(
     results: Sequence[MachineHealth], profiles: Sequence[Profile], desired: Mapping[str, Desired]
-) -> list[Rollout]:
+) -> list[RolloutProgress]:
     expected = [result for result in results if result.state not in ("retired", "revoked", "unconfirmed")]
     machines = Counter(result.profile for result in expected)
     current = Counter(
@@ -162,9 +162,11 @@ def _rollouts(
         if chosen := desired.get(name):
             at = datetime.fromtimestamp(chosen.issued, UTC)
             choice = (chosen.release, chosen.set_by, at, chosen.rolled_back, chosen.halted)
-            rollouts.append(Rollout(name, *choice, machines[name], current[name, chosen.release]))
+            rollouts.append(RolloutProgress(name, *choice, machines[name], current[name, chosen.release]))
         elif compiled:
-            rollouts.append(Rollout(name, compiled, "", None, False, "", machines[name], current[name, compiled]))
+            rollouts.append(
+                RolloutProgress(name, compiled, "", None, False, "", machines[name], current[name, compiled])
+            )
     return rollouts
 
 

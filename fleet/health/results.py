@@ -5,13 +5,13 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import NamedTuple, get_args
 
-from fleet.config.schema import Finding
+from fleet.config.schema import FailOnState
 from fleet.formats.fault import Fault, HealthState
 
 # The worst first. A machine with several faults takes the state of its worst.
 MACHINE_STATES: tuple[HealthState, ...] = tuple(state for state in get_args(HealthState) if state != "halted")
 # The states that `fail_on` can name.
-FINDINGS: tuple[Finding, ...] = get_args(Finding)
+FINDINGS: tuple[FailOnState, ...] = get_args(FailOnState)
 
 
 class MachineHealth(NamedTuple):
@@ -58,7 +58,7 @@ class MachineHealth(NamedTuple):
         return any(fault.state in fail_on for fault in self.faults)
 
 
-class Rollout(NamedTuple):
+class RolloutProgress(NamedTuple):
     """How many of one profile's machines run its release."""
 
     profile: str
@@ -79,7 +79,7 @@ class FleetHealth(NamedTuple):
     now: datetime
     # The worst first, then by name.
     machines: list[MachineHealth]
-    rollouts: list[Rollout]
+    rollouts: list[RolloutProgress]
     # Information that does not change the exit status.
     notices: list[str]
     # With --live: why the logger could not be read.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, cast
 
 from fleet.formats.action import BODY_KEYS, MCP_PREFIX, Action, Kind, Phase
 from fleet.formats.draft import Draft
-from fleet.formats.policy import CaptureKind, CaptureLevel, PolicySettings
+from fleet.formats.policy import CaptureKind, CaptureMode, PolicySettings
 from fleet.policy.decision import Decision
 from fleet.policy.redaction.redact import Redactor, load_redactor, redact, redact_json
 
@@ -30,7 +30,7 @@ _CAPTURE_OF_BROKEN_TEXT: dict[tuple[Kind, Phase], CaptureKind] = {
 
 
 class Capture(NamedTuple):
-    levels: dict[CaptureKind, CaptureLevel]
+    levels: dict[CaptureKind, CaptureMode]
     redactor: Redactor
 
 

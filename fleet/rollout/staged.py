@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from fleet.rollout.plan.context import WAITING
 from fleet.rollout.plan.goal import Goal, undo_job
-from fleet.rollout.plan.halting import Tally, add_results, why_halt, why_superseded
+from fleet.rollout.plan.halting import RolloutTally, add_results, why_halt, why_superseded
 from fleet.rollout.plan.outcomes import after_undo, count_first_installs
 from fleet.rollout.plan.selection import Selection, needs_preflight
 from fleet.rollout.plan.waves import empty_groups, plan_waves, small_wave
@@ -30,7 +30,7 @@ class StagedRollout:
         self._selection, self._goals, self._force = selection, goals, force
         self._waves = plan_waves([push.context.hosts[host] for host in selection.hosts], self._settings.waves)
         self._last_marked = 0.0
-        self.tally = Tally(tried=selection.healthy, is_proven=selection.healthy > 0)
+        self.tally = RolloutTally(tried=selection.healthy, is_proven=selection.healthy > 0)
 
     def run(self) -> None:
         """Bring the hosts to their goals. A rollout that stops early raises Halt, after any undo."""

@@ -26,7 +26,7 @@ _DECIDING_FIELDS = ("command", "text", "input")
 
 
 @dataclass
-class Change:
+class ChangedDecision:
     rule: str
     # Each is an `Outcome`.
     was: str
@@ -43,7 +43,7 @@ class Replay:
     incomplete: int = 0
     # The record failed its signature check.
     failing: int = 0
-    changes: list[Change] = field(default_factory=list)
+    changes: list[ChangedDecision] = field(default_factory=list)
 
 
 def replay(db: Database, config: Config, since: datetime, groups: Sequence[str] = ()) -> Replay:
@@ -58,7 +58,7 @@ def replay(db: Database, config: Config, since: datetime, groups: Sequence[str] 
         for machine in list_machines(db)
     }
     result = Replay()
-    changes: dict[tuple[str, str, str], Change] = {}
+    changes: dict[tuple[str, str, str], ChangedDecision] = {}
     for entry in _guarded_entries(db, since):
         record = entry.record
         if entry.trust not in PASSING:
@@ -75,7 +75,7 @@ def replay(db: Database, config: Config, since: datetime, groups: Sequence[str] 
         if was != now:
             is_stricter = OUTCOMES.index(now) < OUTCOMES.index(was)
             rule = decision.hits[0].rule if is_stricter else record.rule
-            _count(changes.setdefault((rule, was, now), Change(rule, was, now)), record)
+            _count(changes.setdefault((rule, was, now), ChangedDecision(rule, was, now)), record)
     result.changes = sorted(changes.values(), key=lambda change: (OUTCOMES.index(change.now), -change.count))
     return result
 
@@ -87,7 +87,7 @@ def _guarded_entries(db: Database, since: datetime) -> Iterator[Entry]:
                 yield from (entry for entry in batch if agent_of(entry.record) == adapter.name)
 
 
-def _count(change: Change, record: Record) -> None:
+def _count(change: ChangedDecision, record: Record) -> None:
     change.count += 1
     change.users.add(record.user)
     if len(change.examples) < MAX_EXAMPLES and (subject := subject_of(record)) not in change.examples:

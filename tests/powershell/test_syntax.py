@@ -7,7 +7,7 @@ from fleet.agents.cursor.commands import powershell_wrapper
 from fleet.config.load import default_config
 from fleet.machine.entries import hook_entries
 from fleet.packaging.levels.automatic import shell_hook
-from fleet.packaging.levels.carried import team_entries
+from fleet.packaging.levels.files import team_entries
 from fleet.packaging.mdm.package import build_package
 from fleet.packaging.mdm.scripts import credential_script
 from fleet.resources import PLAYBOOKS

@@ -4,7 +4,7 @@ import pytest
 
 from fleet.formats.messages import Answer, MachineFacts
 from fleet.rollout.plan.goal import Goal
-from fleet.rollout.plan.halting import Tally, add_results, allowed_failures, why_halt, why_superseded
+from fleet.rollout.plan.halting import RolloutTally, add_results, allowed_failures, why_halt, why_superseded
 from fleet.rollout.plan.outcomes import after_missing_probe, after_undo
 from fleet.rollout.results import HostResult
 from fleet.store.desired import Desired
@@ -39,7 +39,7 @@ def result(state, before="", after="", reason=""):
     ],
 )
 def test_only_a_failure_that_the_release_could_cause_counts(given, excused, tried, proven, failed, switched):
-    tally = add_results(Tally(tried=1), [given], {"a": GOAL}, excused)
+    tally = add_results(RolloutTally(tried=1), [given], {"a": GOAL}, excused)
     assert (tally.tried, tally.is_proven, bool(tally.failures), "a" in tally.switched) == (
         tried,
         proven,
@@ -55,8 +55,8 @@ def test_allowed_failures(limit, tried, allowed):
 
 def test_a_halt_names_the_first_failure():
     failures = (result("failed", reason="No disk."), result("failed", reason="Later."))
-    assert why_halt(Tally(40, failures=failures), "5%", 2) == ""
-    assert why_halt(Tally(39, failures=failures), "5%", 2) == (
+    assert why_halt(RolloutTally(40, failures=failures), "5%", 2) == ""
+    assert why_halt(RolloutTally(39, failures=failures), "5%", 2) == (
         "2 of 39 hosts failed by wave 2, past max_failures (5%). a: No disk."
     )
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from fleet.agents.cursor.replies import reply_for
 from fleet.formats.codec import to_document
 from fleet.machine.layout import layout_for
-from fleet.packaging.levels.carried import PROJECT_LAUNCHER, project_files, write_files
+from fleet.packaging.levels.files import PROJECT_LAUNCHER, project_files, write_files
 from fleet.store.accounts import create_machine_account
 from fleet.store.client.collections import EVENTS
 from tests.support.sandbox import eventually, release_of

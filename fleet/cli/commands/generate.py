@@ -14,7 +14,7 @@ from fleet.errors import FleetError, UsageError
 from fleet.formats.install_paths import ENTERPRISE, LOCAL_HOOKS_FILE, OS_NAMES, OsName
 from fleet.formats.release import Release
 from fleet.machine.entries import hook_entries
-from fleet.packaging.levels.carried import plugin_files, project_files, team_entries, write_files
+from fleet.packaging.levels.files import plugin_files, project_files, team_entries, write_files
 from fleet.terminal.output import say
 from fleet.wording import plain
 

@@ -12,7 +12,7 @@ from fleet.formats.messages import Failure, Request
 from fleet.formats.release import Release, is_complete
 from fleet.machine.installed import Installed, Version, release_in
 from fleet.machine.installer.call import call_installer
-from fleet.machine.installer.converge import Target, converge, is_same, version_of
+from fleet.machine.installer.converge import WantedVersion, converge, is_same, version_of
 from fleet.machine.installer.lock import installer_lock
 from fleet.machine.installer.private_files import facts_of, load_installed, load_release, save_installed
 from fleet.machine.installer.runtime_files import FRESH
@@ -33,7 +33,7 @@ def _checked_release(request: Request) -> Release:
     return release
 
 
-def _install_target(installed: Installed, request: Request, own: Path) -> Target:
+def _install_target(installed: Installed, request: Request, own: Path) -> WantedVersion:
     release = _checked_release(request)
     groups = installed.groups if request.groups is None else request.groups
     version = Version(release=release.id, runtime=own.name.removesuffix(FRESH), groups=groups)
@@ -44,7 +44,7 @@ def _install_target(installed: Installed, request: Request, own: Path) -> Target
             f"This machine has a newer install (release {installed.release}, chosen {when}).",
             "Use a newer package, or force the older one.",
         )
-    return Target(version, release)
+    return WantedVersion(version, release)
 
 
 def _repair_or_rollback_version(run: Run, installed: Installed, request: Request) -> Version:
@@ -83,7 +83,9 @@ def change(run: Run, request: Request, own: Path) -> None:
                 return
             version = _repair_or_rollback_version(run, before, request)
             if version.runtime == own.name.removesuffix(FRESH):
-                _converge_or_revert(run, request, Target(version, load_release(layout, version.release)), before, own)
+                _converge_or_revert(
+                    run, request, WantedVersion(version, load_release(layout, version.release)), before, own
+                )
                 return
     except _Reverted as reverted:
         _restore(run, before)
@@ -98,7 +100,7 @@ class _Reverted(Exception):
         self.error = error
 
 
-def _converge_or_revert(run: Run, request: Request, target: Target, before: Installed, own: Path) -> None:
+def _converge_or_revert(run: Run, request: Request, target: WantedVersion, before: Installed, own: Path) -> None:
     try:
         converge(run, request, target, own)
     except Exception as error:

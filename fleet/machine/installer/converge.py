@@ -29,7 +29,7 @@ from fleet.machine.platforms.secrets.names import LOGGER
 from fleet.machine.spool.inbox import leave_note
 
 
-class Target(NamedTuple):
+class WantedVersion(NamedTuple):
     version: Version
     release: Release
 
@@ -42,7 +42,7 @@ def is_same(one: Version, other: Version) -> bool:
     return (one.release, one.runtime) == (other.release, other.runtime)
 
 
-def converge(run: Run, request: Request, target: Target, own: Path) -> None:
+def converge(run: Run, request: Request, target: WantedVersion, own: Path) -> None:
     """Bring the machine to `target`. `own` is the runtime that we run from."""
     layout, address, is_install = run.layout, target.release.logger, request.action == "install"
     # Another vendor's broken entry stops an install before anything is touched. A repair fixes the rest first.
@@ -126,7 +126,7 @@ def _wanted(installed: Installed, request: Request, version: Version) -> Install
     )
 
 
-def _switch(run: Run, request: Request, target: Target, status: Status | None) -> Status | None:
+def _switch(run: Run, request: Request, target: WantedVersion, status: Status | None) -> Status | None:
     """Switch to the target: the files, the service, the self-test, and only then hooks.json."""
     layout, release = run.layout, target.release
     installed = load_installed(layout)

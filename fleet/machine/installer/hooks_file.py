@@ -15,7 +15,7 @@ from fleet.machine.installer.step import Step
 from fleet.machine.layout import Layout
 from fleet.machine.platforms.interface import files_of
 
-LAST_SOUND = "hooks.last-sound.json"
+LAST_VALID = "hooks.last-sound.json"
 
 
 def entries_for(layout: Layout, release: Release) -> Entries:
@@ -25,7 +25,7 @@ def entries_for(layout: Layout, release: Release) -> Entries:
 def remember_hooks(layout: Layout) -> None:
     """Keep a copy of the valid file, from which other vendors' entries return if it is ever garbled."""
     if (content := content_of(layout.hooks_file)) and not faults(content):
-        save_private(layout.private / LAST_SOUND, content)
+        save_private(layout.private / LAST_VALID, content)
 
 
 def _merged(layout: Layout, existing: bytes | None, entries: Entries) -> bytes:
@@ -43,7 +43,7 @@ def _keep_copy(layout: Layout, content: bytes) -> str:
 
 def _replacing(layout: Layout, fault: str, entries: Entries) -> Step:
     """Replace a file that we must not or cannot merge, starting from its last valid copy."""
-    path, last_sound = layout.hooks_file, content_of(layout.private / LAST_SOUND)
+    path, last_sound = layout.hooks_file, content_of(layout.private / LAST_VALID)
     content = _merged(layout, last_sound, entries)
 
     def apply() -> list[str]:
@@ -75,7 +75,7 @@ def hooks_steps(layout: Layout, entries: Entries) -> Iterator[Step]:
         return
     existing = path.read_bytes()
     # A user may be in the middle of editing their own file, and before our first install it is not ours to replace.
-    was_installed = os.path.exists(layout.installed_file) or os.path.exists(layout.private / LAST_SOUND)
+    was_installed = os.path.exists(layout.installed_file) or os.path.exists(layout.private / LAST_VALID)
     if not is_readable(existing) and layout.scope == "enterprise" and was_installed:
         yield _replacing(layout, f"{path} is garbled", entries)
         return

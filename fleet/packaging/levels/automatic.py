@@ -14,7 +14,7 @@ from platformdirs import user_config_path
 from fleet.agents.cursor.commands import posix_command, powershell_command
 from fleet.errors import FleetError
 from fleet.machine.files import content_of, write_atomically
-from fleet.packaging.levels.carried import PROJECT_LAUNCHER
+from fleet.packaging.levels.files import PROJECT_LAUNCHER
 from fleet.packaging.levels.git import git
 from fleet.packaging.levels.project import LEAVE_ALONE
 from fleet.resources import TEMPLATES

@@ -8,7 +8,7 @@ from fleet.errors import FleetError, UsageError
 from fleet.formats.install_paths import LOCAL_HOOKS_FILE
 from fleet.formats.release import Release
 from fleet.machine.files import content_of, write_atomically
-from fleet.packaging.levels.carried import PROJECT_LAUNCHER, PROJECT_RULES, project_files, write_files
+from fleet.packaging.levels.files import PROJECT_LAUNCHER, PROJECT_RULES, project_files, write_files
 from fleet.packaging.levels.git import git
 
 # In a repository's git folder. The shell hooks test for it, and so start no process there again.

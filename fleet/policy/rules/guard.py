@@ -7,11 +7,11 @@ from fleet.formats.action import Kind
 from fleet.policy.context import RuleContext
 
 # Returns the part that matched, or None.
-Check = Callable[[RuleContext], str | None]
+Matcher = Callable[[RuleContext], str | None]
 
 
 class Guard(NamedTuple):
-    check: Check
+    check: Matcher
     # The kinds of action that the check looks at.
     kinds: frozenset[Kind]
     # The fields that it cannot do without, by their names in `Action.lost`.

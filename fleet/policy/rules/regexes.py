@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from fleet.policy.context import RuleContext
-from fleet.policy.rules.guard import Check
+from fleet.policy.rules.guard import Matcher
 
 _SET_MEMORY = 64 << 20
 
@@ -16,7 +16,7 @@ class Regexes:
     def __init__(self) -> None:
         self._patterns: dict[str, list[str]] = {}
 
-    def add(self, field: str, pattern: str) -> Check:
+    def add(self, field: str, pattern: str) -> Matcher:
         patterns = self._patterns.setdefault(field, [])
         index = len(patterns)
         patterns.append(pattern)

@@ -12,7 +12,7 @@ from fleet.store.desired import Desired
 from fleet.wording import counted
 
 
-class Tally(NamedTuple):
+class RolloutTally(NamedTuple):
     """What a rollout's results so far say about its releases."""
 
     # The hosts that max_failures is a share of: those of the current wave too, less those that proved nothing.
@@ -26,8 +26,8 @@ class Tally(NamedTuple):
 
 
 def add_results(
-    tally: Tally, results: Iterable[HostResult], goals: Mapping[str, Goal], excused: Collection[str] = ()
-) -> Tally:
+    tally: RolloutTally, results: Iterable[HostResult], goals: Mapping[str, Goal], excused: Collection[str] = ()
+) -> RolloutTally:
     """Count results of hosts that `tally.tried` includes already."""
     tried, is_proven, failures, switched = tally.tried, tally.is_proven, [*tally.failures], {**tally.switched}
     for result in results:
@@ -43,14 +43,14 @@ def add_results(
             tried -= 1
         else:
             failures.append(result)
-    return Tally(tried, is_proven, tuple(failures), switched)
+    return RolloutTally(tried, is_proven, tuple(failures), switched)
 
 
 def allowed_failures(max_failures: str | int, tried: int) -> int:
     return max_failures if isinstance(max_failures, int) else math.floor(share_of(max_failures, tried))
 
 
-def why_halt(tally: Tally, max_failures: str | int, wave: int) -> str:
+def why_halt(tally: RolloutTally, max_failures: str | int, wave: int) -> str:
     """The reason to halt and undo, or "" while few enough hosts have failed."""
     if len(tally.failures) <= allowed_failures(max_failures, tally.tried):
         return ""

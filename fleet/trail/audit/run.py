@@ -11,7 +11,7 @@ from fleet.store.registry import find_machines, list_machines
 from fleet.store.setup import retention_horizon
 from fleet.trail.audit.findings import Audit
 from fleet.trail.audit.reported import reported_by_epoch
-from fleet.trail.audit.tally import Tally
+from fleet.trail.audit.tally import AuditTally
 from fleet.trail.trust import Verifier
 
 # A batch takes less than this to be stored, or to expire once it is due.
@@ -28,7 +28,7 @@ def audit_trail(db: Database, machine: str = "", since: datetime | None = None) 
         raise UsageError(f"The logger knows no machine named {machine}.", "See `fleet machines` for names and ids.")
     # An audit of every machine also reads the records that name an unknown one.
     only_ids = [*machines] if machine else None
-    tally = Tally(machines, horizon + _MARGIN if horizon != since else horizon)
+    tally = AuditTally(machines, horizon + _MARGIN if horizon != since else horizon)
     # The check-ins come first: whatever they say was delivered is there by the time that we read the records.
     for machine_id, numbering in read_numbering(db, machines.values(), tally.unexpired_from).items():
         tally.expect(machine_id, reported_by_epoch(numbering))

@@ -34,7 +34,7 @@ class _Epoch:
         self.first = number if self.first is None else min(self.first, number)
 
 
-class Tally:
+class AuditTally:
     """Takes what machines reported and then their records, and gives each machine's findings."""
 
     def __init__(self, machines: dict[str, Machine], unexpired_from: datetime) -> None:

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from fleet.packaging.levels.carried import PROJECT_LAUNCHER
+from fleet.packaging.levels.files import PROJECT_LAUNCHER
 
 HOSTILE = {
     "fleet.yaml": "not: [valid",

@@ -38,7 +38,7 @@ class Listener(Protocol):
         """Take no more clients. It is called from another thread than `accept`."""
 
 
-class Transport(Protocol):
+class LocalTransport(Protocol):
     """Taking requests and inbox files from other users, and learning from the kernel who they are."""
 
     def listen(self, layout: Layout) -> Listener: ...
@@ -47,7 +47,7 @@ class Transport(Protocol):
         """A file of the inbox and its owner. None for a link, a special file, or one of more than `limit` bytes."""
 
 
-def transport() -> Transport:
+def transport() -> LocalTransport:
     if sys.platform == "win32":
         from fleet.machine.service.transport import pipe as module
     else:
