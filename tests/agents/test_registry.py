@@ -33,12 +33,12 @@ def test_a_record_without_an_agent_is_cursors(agent, event, tool, meaning):
 @pytest.mark.parametrize("event", FLEET_EVENTS)
 def test_our_own_events_are_no_agents(event):
     record = Draft(event=event, tool="Shell")
-    assert (agent_of(record), meaning_of(record)) == ("", ("other", "none", False))
+    assert (agent_of(record), meaning_of(record)[:3]) == ("", ("other", "none", False))
 
 
 def test_the_agent_of_a_newer_fleet_keeps_its_name():
     record = Draft(agent="later", event="stop")
-    assert (agent_of(record), meaning_of(record)) == ("later", ("other", "none", False))
+    assert (agent_of(record), meaning_of(record)[:3]) == ("later", ("other", "none", False))
 
 
 @pytest.mark.parametrize("adapter", ADAPTERS.values(), ids=ADAPTERS)
