@@ -20,7 +20,7 @@ from fleet.config.settings import Settings
 from fleet.durations import parse_duration
 from fleet.errors import UsageError
 from fleet.formats.address import LoggerAddress
-from fleet.formats.policy import DEFAULT_CAPTURE, CaptureLevel, PolicySettings, RuleAction
+from fleet.formats.policy import DEFAULT_CAPTURE, CaptureMode, PolicySettings, RuleAction
 from fleet.formats.release import (
     AdminHook,
     EntryOptions,
@@ -107,7 +107,7 @@ def _policy(config: Config, groups: Sequence[Group]) -> PolicySettings:
     capture = DEFAULT_CAPTURE | config.capture
     for kind in capture:
         levels = [group.capture[kind] for group in groups if kind in group.capture]
-        capture[kind] = max(levels, key=get_args(CaptureLevel).index, default=capture[kind])
+        capture[kind] = max(levels, key=get_args(CaptureMode).index, default=capture[kind])
     return PolicySettings(
         mode="enforce" if "enforce" in modes else "monitor",
         rules=[compile_rule(rule) for rule in rules.values()],

@@ -20,7 +20,7 @@ _MAX_GLOB_CHOICES = 100
 def action_of(payload: Payload) -> Action:
     fields, event = payload.fields, EVENTS.get(payload.event)
     tool, arguments, raw_arguments = _tool_call(payload)
-    kind, phase, _ = meaning_of(payload.event, tool)
+    kind, phase, *_ = meaning_of(payload.event, tool)
     # Only a command has a working folder among its arguments.
     shell = arguments if kind == "command" else {}
     result, exit_code = _result(payload, tool)
@@ -109,7 +109,7 @@ def _labels(fields: dict[str, Any], arguments: dict[str, Any]) -> Labels:
 
 
 def _path_capture(kind: Kind, tool: str) -> tuple[CaptureKind, ...]:
-    """Write's path belongs to the edit. That of any other tool that may write is one of its arguments as well."""
+    """The capture settings that hide this tool's path when any of them is off."""
     if tool in ("Write", "TabWrite"):
         return ("edits",)
     return ("edits", "tool_input") if kind == "write" or tool.endswith("Write") else ("tool_input",)

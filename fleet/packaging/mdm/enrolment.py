@@ -20,9 +20,12 @@ class Enrolment(NamedTuple):
     # Bytes, so that a Windows workstation does not give a shell script CRLF.
     content: bytes
 
+    def __repr__(self) -> str:
+        return f"Enrolment(name={self.name!r})"
+
 
 def create_enrolment(config: Settings, script_for: OsName | None) -> Enrolment:
-    """Its content is a secret on each line, or a script that leaves them for the package on that system."""
+    """Make the secrets for an MDM: one on each line, or a script that leaves them for the package on that system."""
     address = logger_address(config)
     assert config.logger
     tokens = given_tokens(webhook.name for webhook in config.webhooks if webhook.token)
