@@ -2,7 +2,14 @@
 
 from itertools import groupby
 
-from fleet.health.results import MACHINE_STATES, MAX_NAME_LENGTH, FleetHealth, MachineHealth, RolloutProgress
+from fleet.health.results import (
+    MACHINE_STATES,
+    MAX_NAME_LENGTH,
+    FleetHealth,
+    MachineHealth,
+    RolloutProgress,
+    some_names,
+)
 from fleet.terminal.output import print_table, say
 from fleet.wording import ago, counted, plain
 
@@ -42,13 +49,19 @@ def _print_rollout(rollout: RolloutProgress) -> None:
         if rollout.set_at
         else "fleet.yaml's"
     )
-    say(
-        plain(
-            f"Profile {rollout.profile}: {rollout.current:,} of {rollout.machines:,} run {rollout.release} ({origin})."
-        )
-    )
+    release = f"{_in_mode(rollout.release, rollout.mode)} ({origin}{' with --limit' if rollout.limited else ''})"
+    say(plain(f"Profile {rollout.profile}: {rollout.current:,} of {rollout.machines:,} run {release}."))
+    if rollout.limited and rollout.lacking:
+        say(plain(f"  Not yet on it: {some_names(rollout.lacking)}."))
+        if rollout.others_release:
+            others = _in_mode(rollout.others_release, rollout.others_mode)
+            say(plain(f"  Until a full deploy, the profile's release is {others}."))
     if rollout.halted:
         say(plain(f"Its rollout is halted: {rollout.halted}"), "red")
+
+
+def _in_mode(release: str, mode: str) -> str:
+    return f"{release} in {mode} mode" if mode else release
 
 
 def _row(health: MachineHealth, report: FleetHealth) -> list[str]:

@@ -1,15 +1,15 @@
 """Evaluating each machine's health from the inventory, the registry, the desired state and the check-ins. No I/O."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from datetime import timedelta
 
 from fleet.config.host import Host
 from fleet.formats.fault import Fault, FaultCode
 from fleet.health.desired import choice_for, deployed_profile
-from fleet.health.faults import Expected, check_in_faults, identity_faults, sentence
-from fleet.health.results import MACHINE_STATES, FleetHealth, MachineHealth, RolloutProgress, some_names, worst_first
+from fleet.health.faults import Expected, check_in_faults, identity_faults, live_faults, sentence
+from fleet.health.results import MACHINE_STATES, FleetHealth, MachineHealth, Profile, some_names, worst_first
+from fleet.health.rollouts import rollouts_of
 from fleet.health.snapshot import GONE, FleetSnapshot, MachineSnapshot, lacks_hook_test
 from fleet.store.desired import Desired, Progress, host_key
 from fleet.wording import counted
@@ -19,12 +19,6 @@ AWAKE_WITHIN = timedelta(minutes=16)
 NO_INVENTORY = "No inventory was read, so a host that no deploy has reached is not listed."
 # If several keys have a host's name, the one whose state comes first here represents it.
 _PRECEDENCE = ("bound", "unconfirmed", "revoked", "retired", "uninstalled", "replaced")
-
-
-class Profile(NamedTuple):
-    name: str
-    # The release that fleet.yaml gives it today.
-    compiled: str
 
 
 ProfileOf = Callable[[Sequence[str]], Profile]
@@ -64,6 +58,9 @@ def evaluate_fleet(
         faults = list(identity_faults(snapshot))
         if snapshot.machine.state == "bound":
             faults += check_in_faults(snapshot, expected, fleet.now, silent_after, in_inventory=in_inventory)
+            if finding := fleet.live_findings.get(host.name):
+                known = {fault.code for fault in faults}
+                faults += [fault for fault in live_faults(finding, snapshot, fleet.now) if fault.code not in known]
         if not in_inventory and snapshot.machine.id in deployed_ids:
             faults.append(FaultCode.UNLISTED.fault("It was deployed, but is no longer in the inventory."))
         results.append(with_details(result, snapshot)._replace(faults=worst_first(faults)))
@@ -74,7 +71,7 @@ def summarize(fleet: FleetSnapshot, results: Iterable[MachineHealth], profiles: 
     """Sorts the machines, and adds each rollout's progress and the notices."""
     ordered = sorted(results, key=lambda result: (MACHINE_STATES.index(result.state), result.name, result.machine))
     profiles = sorted(profiles)
-    rollouts = _rollouts(ordered, profiles, fleet.desired)
+    rollouts = rollouts_of(ordered, profiles, fleet)
     return FleetHealth(
         fleet.now, ordered, rollouts, [*_profile_notices(profiles, fleet.desired), *_notices(ordered, fleet)]
     )
@@ -115,6 +112,12 @@ def match_hosts(
     return matched, others
 
 
+def groups_in_use(hosts: Sequence[Host], machines: Iterable[MachineSnapshot]) -> set[str]:
+    """The groups of the inventory's hosts, and of the registered machines outside it."""
+    others = [_as_host(each) for each in match_hosts(hosts, machines)[1] if each.machine.state != "retired"]
+    return {group for host in (*hosts, *others) for group in host.groups}
+
+
 def _not_installed(snapshot: MachineSnapshot | None, progress: Progress | None) -> Fault:
     if progress and progress.reason and (snapshot is None or (progress.at and progress.at > snapshot.machine.since)):
         cause = f"The last deploy left it {progress.state}: {sentence(progress.reason)}"
@@ -146,34 +149,9 @@ def _as_host(snapshot: MachineSnapshot) -> Host:
     return Host(snapshot.machine.label, health.groups if health else snapshot.machine.groups)
 
 
-def _rollouts(
-    results: Sequence[MachineHealth], profiles: Sequence[Profile], desired: Mapping[str, Desired]
-) -> list[RolloutProgress]:
-    expected = [result for result in results if result.state not in ("retired", "revoked", "unconfirmed")]
-    machines = Counter(result.profile for result in expected)
-    current = Counter(
-        (result.profile, result.release)
-        for result in expected
-        if result.release == result.desired and not result.fails(["outdated", "not-installed"])
-    )
-    rollouts = []
-    for name, compiled in dict(profiles).items():
-        if not machines[name]:
-            continue
-        if chosen := desired.get(name):
-            at = datetime.fromtimestamp(chosen.issued, UTC)
-            choice = (chosen.release, chosen.set_by, at, chosen.rolled_back, chosen.halted)
-            rollouts.append(RolloutProgress(name, *choice, machines[name], current[name, chosen.release]))
-        elif compiled:
-            rollouts.append(
-                RolloutProgress(name, compiled, "", None, False, "", machines[name], current[name, compiled])
-            )
-    return rollouts
-
-
 def _profile_notices(profiles: Sequence[Profile], desired: Mapping[str, Desired]) -> list[str]:
     changed = sorted(
-        {name for name, compiled in profiles if name in desired and compiled not in ("", desired[name].release)}
+        {name for name, compiled, _ in profiles if name in desired and compiled not in ("", desired[name].release)}
     )
     if not changed:
         return []

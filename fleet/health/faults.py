@@ -11,6 +11,7 @@ from fleet.formats.messages import MachineFacts
 from fleet.health.snapshot import MachineSnapshot, is_overdue, lacks_hook_test
 from fleet.packaging.runtime.targets import target_for
 from fleet.store.checkins import CheckIn
+from fleet.store.live_findings import LiveFinding
 from fleet.wording import ago, counted, span
 
 MAX_BACKLOG_AGE_S = 15 * 60
@@ -19,6 +20,11 @@ UNINSTALL_TAKES = timedelta(minutes=2)
 # Limits on how much of a machine's own text goes into a report.
 MAX_CAUSE_LENGTH = 300
 MAX_PROBLEMS = 10
+# A check-in is dated to the second, so one that `--live` itself caused can seem this much later.
+_CHECK_IN_PRECISION = timedelta(seconds=1)
+# The service of version 0.1.0 does not look for these, so its check-ins do not show that they are gone.
+_UNSEEN_BY_0_1_0 = (FaultCode.HOOK, FaultCode.RUNTIME_DAMAGED)
+_REPAIR_AND_ASK_AGAIN = "Run `fleet deploy --pending`. If it was repaired another way, run `fleet verify --live`."
 _UPDATE_WHEN_BACK = "It is offline. `fleet deploy --pending` updates it when it is back."
 
 
@@ -99,6 +105,19 @@ def _hook_test_fault(seen: datetime, health: Health, earlier: CheckIn | None) ->
     ):
         return FaultCode.HOOK_TEST_OVERDUE.fault(cause)
     return FaultCode.HOOK_UNTESTED.fault(cause)
+
+
+def live_faults(finding: LiveFinding, snapshot: MachineSnapshot, now: datetime) -> Iterator[Fault]:
+    """What `fleet verify --live` found on the host, unless a later check-in would have shown it."""
+    problems, check_in = finding.problems, snapshot.check_in
+    if check_in and check_in.health and check_in.seen > finding.at + _CHECK_IN_PRECISION:
+        tests_itself = check_in.health.hook_test_age_s is not None
+        problems = [] if tests_itself else [problem for problem in problems if problem.code in _UNSEEN_BY_0_1_0]
+    for problem in problems:
+        cause = f"Seen with --live {ago((now - finding.at).total_seconds())}: {problem.cause}"
+        is_unknown_key = problem.code == FaultCode.UNKNOWN_KEY
+        fault = FaultCode.UNKNOWN_KEY.fault(cause) if is_unknown_key else reported_fault(problem.code, cause)
+        yield fault._replace(fix=_REPAIR_AND_ASK_AGAIN)
 
 
 def version_faults(running: Health | MachineFacts, expected: Expected, *, in_inventory: bool) -> Iterator[Fault]:

@@ -16,6 +16,13 @@ MAX_NAMES = 10
 MAX_NAME_LENGTH = 80
 
 
+class Profile(NamedTuple):
+    name: str
+    # The release that fleet.yaml gives it today, and that release's mode.
+    compiled: str
+    mode: str = ""
+
+
 class MachineHealth(NamedTuple):
     name: str
     in_inventory: bool
@@ -86,6 +93,14 @@ class RolloutProgress(NamedTuple):
     machines: int
     # How many of them last reported this release.
     current: int
+    # The names of the others.
+    lacking: Sequence[str] = ()
+    # enforce or monitor, or "" if the logger does not hold the release.
+    mode: str = ""
+    # Whether `deploy --limit` chose it for some hosts only. The profile's own release and mode are then these.
+    limited: bool = False
+    others_release: str = ""
+    others_mode: str = ""
 
 
 class FleetHealth(NamedTuple):

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from fleet.formats.checkin import Health
 from fleet.store.checkins import CheckIn, find_clones, latest_check_ins, newest_check_in
 from fleet.store.client.connection import Database, driver_errors, logger_time
-from fleet.store.desired import Desired, Progress, read_desired, read_progress
+from fleet.store.desired import Desired, Progress, read_desired, read_progress, release_modes
+from fleet.store.live_findings import LiveFinding, read_live_findings
 from fleet.store.registry import Machine, list_machines
 from fleet.trail.filters import Filter
 from fleet.trail.search import stream_events
@@ -49,6 +50,10 @@ class FleetSnapshot(NamedTuple):
     machines: Sequence[MachineSnapshot]
     desired: Mapping[str, Desired]
     progress: Sequence[Progress]
+    # Desired release -> its mode.
+    modes: Mapping[str, str] = {}
+    # By host name.
+    live_findings: Mapping[str, LiveFinding] = {}
 
 
 @driver_errors()
@@ -72,7 +77,9 @@ def read_snapshot(db: Database) -> FleetSnapshot:
         losses = _new_losses(db, machine, check_in, now)
         uninstalled, earlier = uninstalls.get(machine.id), _earlier_check_in(db, machine, check_in, now)
         snapshots.append(MachineSnapshot(machine, check_in, clones.get(machine.id, ()), *losses, uninstalled, earlier))
-    return FleetSnapshot(now, snapshots, read_desired(db), read_progress(db))
+    desired = read_desired(db)
+    modes = release_modes(db, {chosen.release for chosen in desired.values()})
+    return FleetSnapshot(now, snapshots, desired, read_progress(db), modes, read_live_findings(db))
 
 
 def lacks_hook_test(health: Health) -> bool:

@@ -5,14 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from functools import cache
 
-from fleet.config.compile import compile_release, policy_groups, profile_name
+from fleet.config.compile import compile_release, policy_groups, profile_name, unused_groups
 from fleet.config.host import Host
 from fleet.config.settings import Settings
 from fleet.durations import parse_duration
 from fleet.errors import UsageError
-from fleet.health.evaluate import Profile, ProfileOf, evaluate_fleet
-from fleet.health.results import FleetHealth
-from fleet.health.snapshot import read_snapshot
+from fleet.health.evaluate import ProfileOf, evaluate_fleet, groups_in_use
+from fleet.health.results import FleetHealth, Profile
+from fleet.health.snapshot import MachineSnapshot, read_snapshot
 from fleet.store.client.connection import Database
 
 
@@ -32,7 +32,17 @@ def verify_fleet(
         snapshot = pool.submit(read_snapshot, db)
         hosts = read_hosts()
     report = evaluate_fleet(snapshot.result(), hosts, profiles_in(config), silent_after, limited=limited)
+    if not limited:
+        report = with_group_notices(report, config, hosts or [], snapshot.result().machines)
     return with_mistake_notice(report, config)
+
+
+def with_group_notices(
+    report: FleetHealth, config: Settings, hosts: Sequence[Host], machines: Sequence[MachineSnapshot]
+) -> FleetHealth:
+    """Names each group of fleet.yaml that no machine has. `hosts` must be the whole inventory."""
+    unused = unused_groups(config.groups, groups_in_use(hosts, machines)) if config.groups else []
+    return report._replace(notices=[*report.notices, *unused])
 
 
 def _mistake_in(config: Settings) -> str:
@@ -56,6 +66,9 @@ def profiles_in(config: Settings) -> ProfileOf:
 
     @cache
     def profile(*groups: str) -> Profile:
-        return Profile(profile_name(groups), "" if is_broken else compile_release(config.whole(), groups).id)
+        if is_broken:
+            return Profile(profile_name(groups), "")
+        release = compile_release(config.whole(), groups)
+        return Profile(profile_name(groups), release.id, release.policy.mode)
 
     return lambda groups: profile(*policy_groups(config, groups))

@@ -8,17 +8,19 @@ from datetime import UTC, datetime
 from fleet.config.host import Host
 from fleet.config.settings import Settings
 from fleet.errors import FleetError
+from fleet.formats.checkin import Problem
 from fleet.formats.fault import Fault, FaultCode, reported_fault
 from fleet.formats.messages import Answer, MachineFacts
 from fleet.health.evaluate import ProfileOf, expected_of, match_hosts, summarize, with_details
 from fleet.health.faults import Expected, clone_fault, identity_faults, sentence, version_faults
-from fleet.health.results import FleetHealth, MachineHealth, worst_first
+from fleet.health.results import FleetHealth, MachineHealth, some_names, worst_first
 from fleet.health.snapshot import FleetSnapshot, MachineSnapshot, read_snapshot
-from fleet.health.verify import profiles_in, with_mistake_notice
+from fleet.health.verify import profiles_in, with_group_notices, with_mistake_notice
 from fleet.rollout.ansible.command import Access
 from fleet.rollout.live import ask_hosts
 from fleet.rollout.results import HostResult
-from fleet.store.client.connection import Database
+from fleet.store.client.connection import Database, LoginRefused
+from fleet.store.live_findings import clear_live_findings, save_live_findings
 
 _NOT_INSTALLED = FaultCode.NOT_INSTALLED.fault("It answers, and fleet is not installed there.")
 
@@ -31,14 +33,46 @@ def verify_live(
     open_logger: Callable[[], AbstractContextManager[Database]],
 ) -> FleetHealth:
     """Asks the hosts and evaluates their answers. A logger that is down is reported, and does not stop that."""
-    results, fleet, failure = ask_hosts(config, inventory, limit, access), None, ""
+    results, profile_of, failure = ask_hosts(config, inventory, limit, access), profiles_in(config), ""
     if config.logger:
         try:
             with open_logger() as db:
                 fleet = read_snapshot(db)
+                report = keep_findings(db, evaluate_live(fleet, results, profile_of), fleet)
+            if limit is None:
+                report = with_group_notices(report, config, [host for host, _ in results], fleet.machines)
+            return with_mistake_notice(report, config)
         except FleetError as error:
             failure = f"Keys were not checked, and releases were compared with fleet.yaml. {error}"
-    return with_mistake_notice(evaluate_live(fleet, results, profiles_in(config))._replace(failure=failure), config)
+    return with_mistake_notice(evaluate_live(None, results, profile_of)._replace(failure=failure), config)
+
+
+def keep_findings(db: Database, report: FleetHealth, fleet: FleetSnapshot) -> FleetHealth:
+    """Stores what the hosts' answers showed, for plain `verify` and `--pending`. A notice says if it could not."""
+    answered = [each for each in report.machines if not each.fails(("unreachable",))]
+    found = {
+        each.name: problems
+        for each in answered
+        if (problems := [Problem(fault.code, fault.cause) for fault in each.faults if _is_worth_keeping(fault)])
+    }
+    repaired = ({each.name for each in answered} & fleet.live_findings.keys()) - found.keys()
+    try:
+        save_live_findings(db, found, fleet.now)
+        clear_live_findings(db, repaired)
+    except FleetError as error:
+        why = "This login can only read" if isinstance(error, LoginRefused) else error.cause.rstrip(".")
+        notice = (
+            f"{why}, so plain `fleet verify` and `fleet deploy --pending` will not know what was seen on:"
+            f" {some_names(sorted({*found, *repaired}))}. Have an admin run `fleet verify --live`."
+        )
+        return report._replace(notices=[*report.notices, notice])
+    return report
+
+
+def _is_worth_keeping(fault: Fault) -> bool:
+    """The registry and the last check-in show the other faults already, and a first connection takes only a moment."""
+    is_damage = fault.state in ("drifted", "degraded", "not-installed") or fault.code == FaultCode.UNKNOWN_KEY
+    return is_damage and fault.code != FaultCode.LOGGER_NOT_TRIED
 
 
 def evaluate_live(

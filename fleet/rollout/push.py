@@ -13,6 +13,7 @@ from fleet.rollout.results import GOOD, HostResult, Report
 from fleet.rollout.transport import REACH, STATUS, Job, Transport
 from fleet.store.client.connection import Database
 from fleet.store.desired import Progress, read_progress, set_progress
+from fleet.store.live_findings import clear_live_findings
 from fleet.trail.search import sound_ids
 
 _FIRST_POLL_S = 0.05
@@ -85,6 +86,7 @@ class Push:
             release = goals[host].release.id if host in goals else ""
             entries.append(Progress(host, profile, release, state or result.state, reason, wave))
         set_progress(self.db, entries)
+        clear_live_findings(self.db, [entry.host for entry in entries if entry.state in GOOD])
 
     def _on_result(self, result: HostResult) -> None:
         if result.answer:

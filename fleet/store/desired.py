@@ -221,6 +221,16 @@ def stored_release(db: Database, release_id: str) -> Release:
 
 
 @driver_errors()
+def release_modes(db: Database, release_ids: Iterable[str]) -> dict[str, str]:
+    """Release id -> its policy's mode, for those that the logger holds and that we can read."""
+    modes: dict[str, str] = {}
+    for entry in db[RELEASES].find({"_id": {"$in": [*release_ids]}}):
+        with suppress(ValueError):
+            modes[entry["_id"]] = from_json(entry["json"], Release).policy.mode
+    return modes
+
+
+@driver_errors()
 def set_progress(db: Database, hosts: Iterable[Progress]) -> None:
     now = logger_time(db)
     if writes := [ReplaceOne({"_id": host.host}, to_document(replace(host, at=now)), upsert=True) for host in hosts]:

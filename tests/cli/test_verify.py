@@ -12,6 +12,7 @@ from fleet.store.client.collections import REGISTRATIONS
 from fleet.store.desired import Progress, set_progress
 from tests.support.desired import set_desired
 from tests.support.programs import run_fleet_here
+from tests.support.sandbox import release_of
 from tests.support.trail import TrailMachine
 
 
@@ -136,3 +137,29 @@ def test_a_service_that_just_started_is_no_finding_and_one_that_never_passes_is(
     assert fleet("verify").returncode == 0
     stuck.check_in(hook_test_age_s=-1)
     assert states(fleet("verify", "--json")) == {"started": "untested", "stuck": "degraded"}
+
+
+def test_the_mode_is_the_deployed_releases_and_a_limit_shows_who_lacks_it(fleet, enrol, logger_db, tmp_path):
+    (tmp_path / "inventory.yml").write_text("all: {hosts: {canary, other}}")
+    old, new = release_of(mode="monitor"), release_of(mode="enforce")
+    issued = set_desired(logger_db, "all", old, {}).issued
+    canary, _ = enrol("canary", release=old.id), enrol("other", release=old.id)
+    assert f"2 of 2 run {old.id} in monitor mode" in fleet("verify").stdout
+    set_desired(logger_db, "host:canary", new, {}, issued=issued + 1)
+    canary.check_in(release=new.id)
+    ran = fleet("verify")
+    assert ran.returncode == 0
+    for said in (f"1 of 2 run {new.id} in enforce mode", "Not yet on it: other.", f"is {old.id} in monitor mode."):
+        assert said in ran.stdout
+    [rollout] = json.loads(fleet("verify", "--json").stdout)["rollouts"]
+    assert (rollout["mode"], rollout["lacking"], rollout["others_mode"]) == ("enforce", ["other"], "monitor")
+
+
+def test_a_group_that_no_machine_has_is_named(fleet, enrol, logger_db, tmp_path):
+    (tmp_path / "inventory.yml").write_text("all: {hosts: {a}, children: {contractors: {hosts: {b}}}}")
+    with (tmp_path / "fleet.yaml").open("a") as config:
+        config.write("groups: {contracters: {mode: monitor}, macs: {mode: monitor}}\n")
+    TrailMachine(logger_db, "from-an-mdm", groups=["macs"]).check_in()
+    [notice] = [line for line in fleet("verify").stdout.splitlines() if "No machine is in" in line]
+    assert '"contracters"' in notice and 'Did you mean "contractors"' in notice
+    assert "No machine is in" not in fleet("verify", "--limit", "a").stdout

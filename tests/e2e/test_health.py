@@ -2,10 +2,11 @@
 
 import json
 import shutil
+import subprocess
 
 import pytest
 
-from tests.support.project import NO_DESTROY, sandbox_variables
+from tests.support.project import FORCE_PUSH, NO_DESTROY, sandbox_variables
 from tests.support.sandbox import eventually
 
 pytestmark = pytest.mark.slow
@@ -51,3 +52,25 @@ def test_a_copied_identity_shows_as_a_clone(project, new_machine):
     for machine in (copy, original):
         eventually(lambda machine=machine: machine.service("flush")["logger"] == "reachable")
     assert verify(project) == {"original": "cloned"}
+
+
+def test_pending_repairs_machines_that_went_quiet(project, new_machine):
+    stopped, killed, reimaged = machines = [new_machine(name) for name in ("stopped", "killed", "reimaged")]
+    project.list_hosts({machine.root.name: sandbox_variables(machine) for machine in machines})
+    project.deploy()
+    eventually(lambda: set(verify(project).values()) == {"healthy"})
+    stopped.stop_service()
+    stopped.layout.hooks_file.write_text("{garbled")
+    killed.kill_service()
+    killed.layout.hooks_file.unlink()
+    reimaged.kill_service()
+    subprocess.run(["rm", "-rf", reimaged.root], check=True)
+    reimaged.root.mkdir()
+    assert verify(project)["stopped"] == "offline"
+
+    seen = verify(project, "--live", "--limit", "killed,reimaged")
+    assert seen == {"killed": "drifted", "reimaged": "not-installed"}
+    assert verify(project) == {"stopped": "offline", **seen}
+    assert project.deploy("--pending").states == dict.fromkeys(("stopped", "killed", "reimaged"), "changed")
+    assert [machine.shell(FORCE_PUSH)["permission"] for machine in machines] == ["deny"] * 3
+    eventually(lambda: set(verify(project).values()) == {"healthy"})

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from fleet.config.host import Host
 from fleet.formats.checkin import Health
 from fleet.formats.codec import from_document
-from fleet.health.evaluate import Profile, evaluate_fleet
+from fleet.health.evaluate import evaluate_fleet
+from fleet.health.results import Profile
 from fleet.health.snapshot import FleetSnapshot, MachineSnapshot
 from fleet.store.checkins import CheckIn
 from fleet.store.desired import Desired

@@ -238,3 +238,31 @@ def test_the_summary_names_a_few_of_many_offline_machines():
     names = [f"dev-{number:03}" for number in range(500)]
     [notice] = evaluated(*(reporting(machine(name), ago=DAY) for name in names), hosts=names).notices
     assert "500 machines (dev-000, " in notice and notice.endswith("dev-009 and 490 more).")
+
+
+def own_release(host, release="r2", **changes):
+    return replace(DESIRED, profile=f"host:{host}", release=release, **{"deploy": 9, **changes})
+
+
+def progress_of(*own, shared=DESIRED, **runs):
+    fleet = [reporting(**runs), reporting(machine("b")), reporting(machine("c"))]
+    report = evaluated(*fleet, hosts=["dev-01", "b", "c"], desired=[replace(shared, deploy=5), *own])
+    return [(each.release, each.current, each.lacking, bool(each.halted)) for each in report.rollouts]
+
+
+def test_progress_is_that_of_the_newest_release_though_a_limit_chose_it():
+    assert progress_of(own_release("dev-01"), release="r2") == [("r2", 1, ["b", "c"], False)]
+    assert progress_of(own_release("dev-01"), own_release("b", "r3", deploy=10), release="r2")[0][:2] == ("r3", 0)
+    new_runtime = own_release("dev-01", "r1", runtimes={"linux-x86_64": "t2"})
+    assert progress_of(new_runtime, runtime="t2") == [("r1", 1, ["b", "c"], False)]
+
+
+def test_a_host_that_was_rolled_back_alone_starts_no_rollout():
+    back = own_release("dev-01", "r0", deploy=5, rolled_back=True)
+    assert progress_of(back, release="r0") == [("r1", 2, ["dev-01"], False)]
+
+
+def test_a_limit_hides_no_halt():
+    assert [each[::3] for each in progress_of(own_release("b", halted="It failed."))] == [("r2", True)]
+    assert [each[::3] for each in progress_of(own_release("b", "r3"), shared=HALTED)] == [("r2", True), ("r3", False)]
+    assert [each[::3] for each in progress_of(own_release("b", runtimes={}), shared=HALTED)] == [("r2", True)]

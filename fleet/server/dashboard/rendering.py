@@ -10,6 +10,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from fleet.formats.record import moment_of
+from fleet.health.results import some_names
 from fleet.resources import TEMPLATES
 from fleet.server.dashboard import charts
 from fleet.trail.timeline import is_result, step_kind, subject_of
@@ -20,7 +21,7 @@ FOLDER = TEMPLATES / "dashboard"
 MAX_TEXT_LENGTH = 8000
 
 _TONES = {
-    "good": ("healthy", "running", "allow", "complete"),
+    "good": ("healthy", "running", "allow", "complete", "enforce"),
     "warn": ("degraded", "paused", "ask", "aborted"),
     "bad": ("cloned", "revoked", "drifted", "deny", "error", "halted"),
     "info": ("outdated", "under way", "prompt", "records"),
@@ -81,6 +82,7 @@ _ENVIRONMENT.filters.update(
     local=lambda moment, time_format="%b %d, %H:%M:%S": moment.astimezone().strftime(time_format),
     moment=moment_of,
     number="{:,}".format,
+    some_names=some_names,
     span=span,
     subject=subject_of,
     tone=lambda word: _TONE_OF.get(word, "quiet"),

@@ -59,6 +59,7 @@ def fill(db, folder):
         desired = set_desired(db, "+".join(groups) or "all", compile_release(config, groups), {})
         machines.append(TrailMachine(db, name, groups=groups, release=desired.release, os=os, arch=arch))
         ago = timedelta(days=12) if number == 30 else timedelta(seconds=rng.randrange(20, 280))
+        ago += timedelta(hours=5 if number in (7, 23, 35) else 0)
         machines[-1].check_in(ago=ago, **TROUBLES.get(number, {}))
         state = "unreachable" if number in (23, 30, 41) else "changed"
         set_progress(db, [Progress(name, desired.profile, desired.release, state)])

@@ -93,6 +93,18 @@ def test_health_shows_problems_first_and_the_rollout(get, logger_db, monkeypatch
     assert "No machine matches" in words(get("/", name="other"))
 
 
+def test_health_shows_the_offline_the_mode_and_a_limited_rollout(get, logger_db):
+    issued = set_desired(logger_db, "all", replace(release_of(mode="monitor"), id="r1"), {}).issued
+    set_desired(logger_db, "host:host-a", replace(release_of(mode="enforce"), id="r2"), {}, issued=issued + 1)
+    set_progress(logger_db, [Progress("host-a", "all", "r2", "changed")])
+    TrailMachine(logger_db, "host-a").check_in(release="r2")
+    TrailMachine(logger_db, "host-b").check_in(stopping=True)
+    page = words(get("/"))
+    for said in ("1 of 2 healthy", "r2 enforce", "Not yet on it: host-b.", "r1 in monitor mode", "1 machine (host-b)"):
+        assert said in page
+    assert listed(get("/", state="offline")) == ["host-b"]
+
+
 def test_search_filters_and_pages_through_every_record_once(get, laptop, monkeypatch):
     monkeypatch.setattr(pages, "EVENTS_ON_A_PAGE", 4)
     for number in range(10):
