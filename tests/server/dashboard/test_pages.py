@@ -149,17 +149,17 @@ def test_activity_counts_what_is_in_its_window(get, laptop):
         assert f"Denied {denied} " in words(get("/activity", window=window))
 
 
-def test_an_altered_record_is_nowhere_shown_as_sound(get, laptop, logger_db):
+def test_an_altered_record_is_nowhere_shown_as_valid(get, laptop, logger_db):
     laptop.log(conversation="c", tool="Shell", command="make")
     altered = laptop.log(conversation="c", tool="Shell", command="harmless", **DENIED)
     logger_db[EVENTS].update_one({"_id": altered["_id"]}, {"$set": {"command": "planted"}})
     for response in (get("/events"), get("/session", id="c")):
         [row] = [part for part in re.split(r"<tr|<li", response.text) if "planted" in part]
-        assert "unsound" in row and "not sound: bad signature" in row
+        assert "invalid" in row and "not valid: bad signature" in row
         assert 'pill bad">deny' not in row
     assert "planted" not in get("/live").text
-    assert "1 record not sound" in words(get("/live"))
-    assert "1 not sound" in words(get("/sessions"))
+    assert "1 record not valid" in words(get("/live"))
+    assert "1 not valid" in words(get("/sessions"))
     assert "not counted: 1 record" in words(get("/activity"))
     assert "Denied 0 " in words(get("/activity"))
 
