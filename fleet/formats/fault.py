@@ -170,11 +170,11 @@ class FaultCode(StrEnum):
         "silent",
         "If it is in use, run `fleet doctor` on it. If it is gone, run `fleet machines retire HOST`.",
     )
-    OFFLINE = "offline", "offline", "None if it is asleep or away. If it is in use, run `fleet deploy --pending`."
+    OFFLINE = "offline", "offline", "If it is in use, run `fleet deploy --pending`. Asleep, it needs nothing."
     SERVICE_STOPPED = (
         "service-stopped",
         "offline",
-        "None if it was shut down. If it is in use, run `fleet deploy --pending`.",
+        "If it is in use, run `fleet deploy --pending`. Shut down, it needs nothing.",
     )
     UNREACHABLE = "unreachable", "unreachable", "Wake it, or check its network and SSH."
 

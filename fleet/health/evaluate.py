@@ -181,4 +181,4 @@ def _notices(results: Sequence[MachineHealth], fleet: FleetSnapshot) -> list[str
 
 
 def _named(results: Sequence[MachineHealth]) -> str:
-    return f"{counted(len(results), 'machine')} ({some_names([result.name for result in results])})"
+    return f"{counted(len(results), 'machine')} ({some_names(sorted(result.name for result in results))})"

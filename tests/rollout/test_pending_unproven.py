@@ -67,7 +67,7 @@ def test_a_later_check_in_clears_what_its_service_looks_for(simulation, dev, hoo
 
 def test_an_analyst_gets_the_report_and_hears_that_it_was_not_kept(simulation, dev, logger_address):
     with connect(logger_address, create_account(simulation.project.db, "analyst", ANALYST_ROLE)) as db:
-        assert live(simulation, answer(dev), db=db).notices == []
+        assert live(simulation, answer(dev, Check("hook", "ok", "It answers.")), db=db).notices == []
         report = live(simulation, answer(dev, GARBLED), db=db)
     assert (report.machines[0].state, report.failure) == ("drifted", "")
     assert report.notices[0].startswith("This login can only read") and "seen on: dev." in report.notices[0]
