@@ -80,13 +80,17 @@ def decide(
     """Check an action against every rule.
 
     With `enforce` off, as during a pause, the hits are reported and nothing is stopped. Without `shell`, a command is
-    read as every shell that fits.
+    read as every shell that fits. A rule that fails does not keep the others from stopping the action; where none does,
+    its error is raised.
     """
     if not action.can_stop:
         return Decision()
-    matches = sorted(_matches(policy, RuleContext(action, caller), shell), key=_precedence)
+    failures: list[Exception] = []
+    matches = sorted(_matches(policy, RuleContext(action, caller), shell, failures), key=_precedence)
     hits = tuple(Hit(match.rule.id, match.rule.action, _shortened(match.matched)) for match in matches)
     if not matches or not enforce or not policy.enforces or matches[0].rule.action == "monitor":
+        if failures:
+            raise failures[0]
         return Decision("allow", hits)
     # Where nobody can be asked, the agent would let the action through.
     asks = matches[0].rule.action == "ask" and action.can_ask
@@ -98,7 +102,9 @@ def _precedence(match: _Match) -> tuple[int, bool]:
     return -get_args(RuleAction).index(match.rule.action), bool(match.obstacle)
 
 
-def _matches(policy: Policy, context: RuleContext, shell: Dialect | None) -> Iterator[_Match]:
+def _matches(
+    policy: Policy, context: RuleContext, shell: Dialect | None, failures: list[Exception]
+) -> Iterator[_Match]:
     action, lost = context.action, context.action.lost
     rules = policy.by_kind[action.kind]
     if "kind" in lost:
@@ -114,7 +120,12 @@ def _matches(policy: Policy, context: RuleContext, shell: Dialect | None) -> Ite
     for rule in rules:
         if user in rule.exempt_users:
             continue
-        if matched := rule.guard.check(context):
+        try:
+            matched = rule.guard.check(context)
+        except Exception as error:
+            failures.append(error)
+            continue
+        if matched:
             yield _Match(rule, matched)
         elif lost and (missing := ", ".join(sorted(lost & rule.guard.needs))):
             obstacle = f"{action.agent_title}'s message to the hook arrived damaged, without its {missing}. Try again."

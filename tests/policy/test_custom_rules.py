@@ -1,5 +1,11 @@
 import pytest
+import re2
 
+from fleet.agents.registry import KNOWN_TOOLS
+from fleet.formats.policy import RegexCondition, Rule
+from fleet.policy.decide import policy_of
+from fleet.policy.redaction.redact import load_redactor, redact
+from fleet.policy.screen import Screen
 from tests.policy.guarding import decision, policy_with
 
 DESTROY = {"shell": {"program": ["terraform", "tofu"], "args": ["destroy"], "unless": "-help"}}
@@ -77,3 +83,28 @@ def test_each_of_many_regexes_reports_its_own_match():
     rules = ({"id": f"r{n}", "regex": {"field": "command", "pattern": rf"\bword{n}\b"}} for n in range(200))
     hits = decision("echo word7 word150", policy_with(*rules)).hits
     assert [(hit.rule, hit.matched) for hit in hits] == [("r7", "word7"), ("r150", "word150")]
+
+
+def test_regexes_that_are_too_large_for_one_set_all_apply():
+    names = [rf"Patient{n}: \pL{{2,40}} \pL{{2,40}}" for n in range(14)]
+    policy = policy_with(*({"id": f"r{n}", "regex": {"field": "command", "pattern": p}} for n, p in enumerate(names)))
+    assert [hit.rule for hit in decision("echo Patient13: Zoë Müller", policy).hits] == ["r13"]
+    assert decision("echo Patient", policy).permission == "allow"
+    assert redact("Patient2: Zoë Müller.", load_redactor(tuple(names))) == "[REDACTED]."
+
+
+def test_a_set_that_gives_up_while_matching_rules_nothing_out(monkeypatch):
+    screen = Screen([b"a", b"b"])
+    assert (screen.candidates(b"b"), screen.candidates(b"\xff"), screen.candidates(b"")) == ([1], [], [])
+    # This is all that RE2 says when it runs out of memory.
+    monkeypatch.setattr(re2.Set, "Match", lambda *_: None)
+    assert list(screen.candidates(b"b")) == [0, 1]
+
+
+def test_a_rule_that_fails_neither_hides_nor_turns_off_the_others():
+    patterns = {"broken": "(", "sound": "word"}
+    rules = [Rule(id=name, action="deny", regex=RegexCondition("command", each)) for name, each in patterns.items()]
+    policy = policy_of(rules, KNOWN_TOOLS)
+    assert decision("echo word", policy).permission == "deny"
+    with pytest.raises(re2.error):
+        decision("ls", policy)

@@ -18,6 +18,7 @@ from fleet.policy.redaction.secret_values import (
     matched_spans,
     named_spans,
 )
+from fleet.policy.screen import Screen, compiled
 
 MARK = "[REDACTED]"
 # How far past a cut we read, so that a secret which starts before the cut is recognised.
@@ -35,7 +36,7 @@ class _Finder(NamedTuple):
 class Redactor(NamedTuple):
     finders: Sequence[_Finder]
     # One pass over a text says which finders have anything to find in it.
-    screen: Any
+    screen: Screen
 
 
 @cache
@@ -48,7 +49,7 @@ def load_redactor(own_patterns: tuple[str, ...] = ()) -> Redactor:
         _Finder(patterns.BEFORE_A_LOGIN.encode(), login_spans),
         *(_Finder(pattern.encode(), _own) for pattern in own_patterns),
     ]
-    return Redactor(finders, _screen([finder.pattern for finder in finders]))
+    return Redactor(finders, Screen([finder.pattern for finder in finders]))
 
 
 def redact(text: str, redactor: Redactor | None = None, limit: int | None = None) -> str:
@@ -56,7 +57,7 @@ def redact(text: str, redactor: Redactor | None = None, limit: int | None = None
     redactor = redactor or load_redactor()
     kept = _encode(text[:limit])
     data = kept if limit is None or len(text) <= limit else kept + _encode(text[limit : limit + LOOKAHEAD])
-    finders = [redactor.finders[index] for index in redactor.screen.Match(data) or ()]
+    finders = [redactor.finders[index] for index in redactor.screen.candidates(data)]
     spans = sorted(span for finder in finders for span in _spans(finder, data))
     pieces, position = [], 0
     for start, end in spans:
@@ -110,9 +111,9 @@ def redact_json(value: object, redactor: Redactor, limit: int) -> str:
 def find_credential(text: str) -> str | None:
     """The kind of a credential in `text` that is unmistakably one, or None."""
     data = _encode(text)
-    present = _credential_screen().Match(data) or ()
+    present = _credential_screen().candidates(data)
     for index, (kind, pattern) in enumerate(_BLOCKING.items()):
-        for match in _compiled(pattern.encode()).finditer(data) if index in present else ():
+        for match in compiled(pattern.encode()).finditer(data) if index in present else ():
             if any(not _is_example(kind, data[start:end]) for start, end in matched_spans(data, match)):
                 return kind
     return None
@@ -120,14 +121,12 @@ def find_credential(text: str) -> str | None:
 
 def pattern_fault(pattern: str) -> str | None:
     """Why an admin's pattern cannot be used."""
-    options = re2.Options()
-    options.log_errors = False
     try:
-        compiled = re2.compile(pattern, options)
+        regex = compiled(pattern.encode())
     except re2.error as error:
         reason = error.args[0].decode(errors="replace")
         return f"This is not an RE2 pattern ({reason}). RE2 has no lookaround and no backreferences."
-    return "This pattern matches empty text. Use + where it has *." if compiled.fullmatch("") else None
+    return "This pattern matches empty text. Use + where it has *." if regex.fullmatch(b"") else None
 
 
 def _is_example(kind: str, secret: bytes) -> bool:
@@ -141,7 +140,7 @@ def _is_example(kind: str, secret: bytes) -> bool:
 
 def _spans(finder: _Finder, data: bytes) -> Iterator[Span]:
     hidden_to = 0
-    for match in _compiled(finder.pattern).finditer(data):
+    for match in compiled(finder.pattern).finditer(data):
         # Reading on from each name within a long secret would take quadratic time.
         if match.end() >= hidden_to:
             for start, hidden_to in finder.spans(data, match):
@@ -157,18 +156,9 @@ def _encode(text: str) -> bytes:
     return text.encode(errors="replace").replace(b"\0", b"\\0")
 
 
-def _screen(expressions: Sequence[bytes]) -> Any:
-    screen = re2.Set.SearchSet()
-    for expression in expressions:
-        screen.Add(expression)
-    screen.Compile()
-    return screen
-
-
 @cache
-def _credential_screen() -> Any:
-    return _screen([pattern.encode() for pattern in _BLOCKING.values()])
+def _credential_screen() -> Screen:
+    return Screen([pattern.encode() for pattern in _BLOCKING.values()])
 
 
-_compiled: Callable[[bytes], Any] = cache(re2.compile)
 _dump: Callable[[object], str] = partial(json.dumps, ensure_ascii=False)

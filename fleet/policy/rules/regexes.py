@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING
 
 from fleet.policy.context import RuleContext
 from fleet.policy.rules.guard import Matcher
+
+if TYPE_CHECKING:
+    from fleet.policy.screen import Screen
 
 _SET_MEMORY = 64 << 20
 
@@ -24,8 +27,7 @@ class Regexes:
         def check(context: RuleContext) -> str | None:
             hits = context.regex_hits.get(field)
             if hits is None:
-                text = context.field(field)
-                hits = context.regex_hits[field] = found_in(text.encode(errors="replace"), patterns) if text else set()
+                hits = context.regex_hits[field] = _candidates(context.field(field), patterns)
             return _first_match(pattern, context.field(field)) if index in hits else None
 
         return check
@@ -33,24 +35,26 @@ class Regexes:
 
 def found_in(text: bytes, patterns: Sequence[str]) -> set[int]:
     """The indexes of the patterns that occur in `text`."""
-    return set(_search_set(tuple(patterns)).Match(text) or ())
+    from fleet.policy.screen import compiled
+
+    return {
+        index for index in _screen(tuple(patterns)).candidates(text) if compiled(patterns[index].encode()).search(text)
+    }
+
+
+def _candidates(text: str, patterns: list[str]) -> set[int]:
+    return set(_screen(tuple(patterns)).candidates(text.encode(errors="replace"))) if text else set()
 
 
 @lru_cache(maxsize=64)
-def _search_set(patterns: tuple[str, ...]) -> Any:
-    import re2
+def _screen(patterns: tuple[str, ...]) -> "Screen":
+    from fleet.policy.screen import Screen
 
-    options = re2.Options()
-    options.max_mem = _SET_MEMORY
-    search = re2.Set.SearchSet(options)
-    for pattern in patterns:
-        search.Add(pattern.encode())
-    search.Compile()
-    return search
+    return Screen([pattern.encode() for pattern in patterns], _SET_MEMORY)
 
 
-def _first_match(pattern: str, text: str) -> str:
-    import re2
+def _first_match(pattern: str, text: str) -> str | None:
+    from fleet.policy.screen import compiled
 
-    match = re2.search(pattern.encode(), text.encode(errors="replace"))
-    return str(match[0].decode(errors="replace")) or pattern
+    match = compiled(pattern.encode()).search(text.encode(errors="replace"))
+    return (str(match[0].decode(errors="replace")) or pattern) if match else None
