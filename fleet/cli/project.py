@@ -5,13 +5,13 @@ from pathlib import Path
 from fleet.errors import FleetError
 from fleet.local import project as local
 from fleet.packaging.levels import automatic, project
-from fleet.terminal.output import print_json, say
+from fleet.terminal.output import caution, print_json, say
 from fleet.wording import plain
 
 
 def install_project(config_file: Path | None, groups: list[str], *, check: bool, as_json: bool) -> None:
     root = project.project_root(Path.cwd())
-    changes = local.install_project(root, config_file, groups, check=check)
+    changes = local.install_project(root, config_file, groups, caution, check=check)
     _report(changes, check=check, as_json=as_json)
     if changes and not check and not as_json:
         say(f"Commit {plain(root / '.cursor')}. On a machine without fleet its hooks allow everything.", "green")

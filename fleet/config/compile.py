@@ -32,16 +32,23 @@ from fleet.formats.release import (
 from fleet.spelling import suggestion
 
 CHECK_TIMEOUT_S = 300
+# The group that every machine is in. It is part of every release, and so of no profile's name.
+ALL = "all"
 
 
 def policy_groups(config: Settings, groups: Iterable[str]) -> list[str]:
     """Those of a host's inventory groups that fleet.yaml has overrides for."""
-    return sorted(set(config.groups) & set(groups))
+    return sorted(set(config.groups) & set(groups) - {ALL})
 
 
 def profile_name(groups: Sequence[str]) -> str:
     """Hosts with the same policy groups get the same release. This names them in the desired state."""
-    return "+".join(groups) or "all"
+    return "+".join(groups) or ALL
+
+
+def listed_profiles(config: Config) -> list[list[str]]:
+    """The groups of each profile that fleet.yaml alone gives: none, and each one on its own."""
+    return [[], *([group] for group in policy_groups(config, config.groups))]
 
 
 def named_groups(config: Config, groups: Sequence[str]) -> Sequence[str]:
@@ -57,10 +64,10 @@ def named_groups(config: Config, groups: Sequence[str]) -> Sequence[str]:
 
 def unused_groups(configured: Iterable[str], real: Iterable[str]) -> list[str]:
     """A sentence for each group of fleet.yaml that no machine has. `real` is the groups that machines do have."""
-    names = set(real)
+    names = {ALL, *real}
     return [
         f'No machine is in the group "{name}" of fleet.yaml, so its settings apply nowhere.{suggestion(name, names)}'
-        for name in sorted(set(configured) - names - {"all", "ungrouped"})
+        for name in sorted(set(configured) - names)
     ]
 
 
@@ -72,8 +79,9 @@ def logger_address(config: Settings) -> LoggerAddress:
 
 
 def compile_release(config: Config, groups: Iterable[str] = ()) -> Release:
-    chosen = [config.groups[name] for name in policy_groups(config, groups)]
-    policy = _policy(config, chosen)
+    groups = list(groups)
+    chosen = [group for layer in _layers(config, groups) for group in layer]
+    policy = _policy(config, groups)
     events = {*DEFAULT_EVENTS, *config.events, *(event for group in chosen for event in group.events)}
     events.update(trigger for webhook in config.webhooks for trigger in webhook.on)
     if policy.capture["thoughts"] != "off":
@@ -98,19 +106,34 @@ def _check_in_s(config: Config) -> int:
     return 0 if interval == parse_duration(DEFAULT_CHECK_IN_INTERVAL) else round(interval.total_seconds())
 
 
-def _policy(config: Config, groups: Sequence[Group]) -> PolicySettings:
-    overrides: dict[str, Rule] = {}
-    for rule in (rule for group in groups for rule in group.rules):
-        overrides[rule.rule_id] = max(overrides.get(rule.rule_id, rule), rule, key=_strictness)
-    rules = {rule.rule_id: rule for rule in config.rules} | overrides
-    modes = [group.mode for group in groups if group.mode] or [config.mode]
-    capture = DEFAULT_CAPTURE | config.capture
-    for kind in capture:
-        levels = [group.capture[kind] for group in groups if kind in group.capture]
-        capture[kind] = max(levels, key=get_args(CaptureMode).index, default=capture[kind])
+def _layers(config: Config, groups: Iterable[str]) -> list[list[Group]]:
+    """`all` overrides the top level, and a host's other groups override `all`. Within a layer the stricter wins."""
+    return [
+        [config.groups[ALL]] if ALL in config.groups else [],
+        [config.groups[name] for name in policy_groups(config, groups)],
+    ]
+
+
+def rules_of(config: Config, groups: Iterable[str]) -> list[Rule]:
+    rules = {rule.rule_id: rule for rule in config.rules}
+    for layer in _layers(config, groups):
+        overrides: dict[str, Rule] = {}
+        for rule in (rule for group in layer for rule in group.rules):
+            overrides[rule.rule_id] = max(overrides.get(rule.rule_id, rule), rule, key=_strictness)
+        rules |= overrides
+    return list(rules.values())
+
+
+def _policy(config: Config, groups: Sequence[str]) -> PolicySettings:
+    modes, capture = [config.mode], DEFAULT_CAPTURE | config.capture
+    for layer in _layers(config, groups):
+        modes = [group.mode for group in layer if group.mode] or modes
+        for kind in capture:
+            levels = [group.capture[kind] for group in layer if kind in group.capture]
+            capture[kind] = max(levels, key=get_args(CaptureMode).index, default=capture[kind])
     return PolicySettings(
         mode="enforce" if "enforce" in modes else "monitor",
-        rules=[compile_rule(rule) for rule in rules.values()],
+        rules=[compile_rule(rule) for rule in rules_of(config, groups)],
         capture=capture,
         redact=config.redact,
     )

@@ -5,5 +5,5 @@ from typing import NamedTuple
 
 class Host(NamedTuple):
     name: str
-    # Parent groups too, sorted, without `all` and `ungrouped`.
+    # Parent groups too, sorted, without `all`. A host in no other group is in `ungrouped`.
     groups: list[str]

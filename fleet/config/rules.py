@@ -56,6 +56,8 @@ class Rule(Section):
     """What passes: path globs for destructive-delete and secret-files, servers for mcp-allowlist."""
     allow_lease: bool | None = None
     """For git-force-push: false stops --force-with-lease too."""
+    blocks_everyday_actions: bool = False
+    """true says that the rule is meant to stop actions such as `ls`. Otherwise a rule that does is refused."""
     examples: Examples | None = None
     """Actions that `fleet validate` tries the rule on."""
 
@@ -146,7 +148,9 @@ STARTER_RULES = [
 
 
 def compile_rule(rule: Rule) -> CompiledRule:
-    return from_document({**rule.model_dump(exclude={"examples"}), "id": rule.rule_id}, CompiledRule)
+    return from_document(
+        {**rule.model_dump(exclude={"examples", "blocks_everyday_actions"}), "id": rule.rule_id}, CompiledRule
+    )
 
 
 def failed_examples(rule: Rule) -> list[str]:

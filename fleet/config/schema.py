@@ -185,7 +185,7 @@ class Config(Section):
     webhooks: list[Webhook] = Field(default_factory=list)
     """Where to report chosen records."""
     groups: dict[str, Group] = Field(default_factory=dict)
-    """Overrides by inventory group."""
+    """Overrides by inventory group. `all` applies to every machine, and a machine's other groups override it."""
     rollout: Rollout = Field(default_factory=Rollout)
     """Waves and their limit of failures."""
     verify: Verify = Field(default_factory=Verify)

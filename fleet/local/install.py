@@ -7,7 +7,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from fleet.agents.cursor.hooksfile import our_entries
-from fleet.config.compile import compile_release, named_groups, policy_groups
+from fleet.config.checks import checked_release
+from fleet.config.compile import named_groups, policy_groups
 from fleet.config.load import DEFAULT_NAME, load_config, load_settings
 from fleet.errors import FleetError, UsageError
 from fleet.formats.install_paths import Scope
@@ -38,7 +39,8 @@ def install_here(
     config = load_config(config_file, required=False)
     installed = installed_in(layout.installed_file)
     groups = policy_groups(config, named_groups(config, groups) if groups else installed.groups if installed else [])
-    release = compile_release(config, groups)
+    cautions: list[str] = []
+    release = checked_release(config, groups, cautions.append)
     if config_file is None and not Path(DEFAULT_NAME).exists() and not force:
         _refuse_to_reset(layout, release)
     label = label or (installed and installed.label) or default_label(layout)
@@ -53,6 +55,7 @@ def install_here(
         remove_tree(layout.code)
     if release.logger and not check and not answer.failure:
         answer = enrol(layout, config, request, answer, ask_credential)
+    answer.notices += cautions
     return release, answer
 
 

@@ -1,9 +1,11 @@
 """The project scope: a repository's own hooks, and the runtime and service that they need on this machine."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from fleet.config.checks import checked_release
 from fleet.config.compile import compile_release, named_groups
 from fleet.config.load import DEFAULT_NAME, default_config, load_config
 from fleet.errors import FleetError
@@ -13,11 +15,13 @@ from fleet.machine.layout import layout_for
 from fleet.packaging.levels import project
 
 
-def install_project(root: Path, config_file: Path | None, groups: list[str], *, check: bool) -> list[str]:
+def install_project(
+    root: Path, config_file: Path | None, groups: list[str], warn: Callable[[str], None], *, check: bool
+) -> list[str]:
     """Write hooks that are meant to be committed, and return the changes."""
     found = (file for file in (Path(DEFAULT_NAME), root / DEFAULT_NAME) if file.exists())
     config = load_config(config_file or next(found, None), required=False)
-    changes = project.install_project(root, compile_release(config, named_groups(config, groups)), check=check)
+    changes = project.install_project(root, checked_release(config, named_groups(config, groups), warn), check=check)
     return changes if check else changes + ensure_runtime()
 
 

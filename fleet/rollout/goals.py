@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 
-from fleet.config.compile import compile_release
+from fleet.config.checks import checked_release
 from fleet.formats.release import Release
 from fleet.health.desired import DesiredState
 from fleet.rollout.plan.deploy import next_issued
@@ -21,7 +21,7 @@ def compiled_goals(push: Push, hosts: list[str], desired: DesiredState, tokens_o
     """What fleet.yaml gives each host."""
     context, issued, goals = push.context, next_issued(desired, logger_time(push.db)), {}
     for profile, host in {context.profile_of(host): host for host in hosts}.items():
-        release = compile_release(context.config.whole(), context.hosts[host].groups)
+        release = checked_release(context.config.whole(), context.hosts[host].groups, push.report.notes.append)
         goals[profile] = Goal(release, push.runtimes, issued, tokens_of(release))
         push.report.releases[profile] = release.id
     return {host: goals[context.profile_of(host)] for host in hosts}

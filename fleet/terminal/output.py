@@ -18,6 +18,10 @@ def say(text: object = "", color: str | None = None, *, bold: bool = False, err:
     typer.secho("\n".join(map(plain, str(text).split("\n"))), fg=color, bold=bold or None, err=err)
 
 
+def caution(text: str) -> None:
+    say(f"Caution: {plain(text)}", "yellow", err=True)
+
+
 def print_json(value: object) -> None:
     sys.stdout.write(json.dumps(value, indent=2, default=str) + "\n")
 

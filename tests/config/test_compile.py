@@ -130,3 +130,16 @@ def test_a_group_that_no_machine_has_is_named_with_the_nearest_spelling():
         'No machine is in the group "contracters" of fleet.yaml, so its settings apply nowhere.'
         ' Did you mean "contractors"?'
     ]
+
+
+def test_the_group_all_overrides_the_top_level_and_other_groups_override_it(tmp_path):
+    everyone = "{mode: enforce, rules: [{use: git-discard}, {use: git-force-push}], capture: {output: 'off'}}"
+    config = load(tmp_path, f"{GROUPS}  all: {everyone}\n")
+
+    def settings(*groups):
+        policy = compile_release(config, groups).policy
+        return policy.mode, [rule.action for rule in policy.rules], policy.capture["output"]
+
+    assert settings() == settings("all") == ("enforce", ["deny", "deny"], "off")
+    assert settings("release") == ("monitor", ["monitor", "deny"], "full")
+    assert policy_groups(config, ["all", "release"]) == ["release"]

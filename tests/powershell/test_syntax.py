@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 from fleet.agents.cursor.commands import powershell_wrapper
+from fleet.config.compile import compile_release
 from fleet.config.load import default_config
 from fleet.machine.entries import hook_entries
 from fleet.packaging.levels.automatic import shell_hook
@@ -54,7 +55,7 @@ def test_all_our_powershell_is_valid_in_5_1(pwsh, tmp_path):
     scripts["enter.ps1"] = shell_hook("powershell")
     scripts["credential.ps1"] = credential_script("windows", ["mongodb://"]).decode()
     for policy_only in (False, True):
-        package = build_package(default_config(), ["windows-x86_64"], [], policy_only=policy_only)
+        package = build_package(compile_release(default_config()), ["windows-x86_64"], [], policy_only=policy_only)
         scripts |= {f"{policy_only}-{name}": text.decode() for name, _, text in package.files if name.endswith(".ps1")}
     release = release_of()
     for level, entries in {

@@ -119,3 +119,13 @@ def test_a_broken_rule_stops_neither_a_rollback_nor_pending_hosts(admin):
     admin.project.configure(groups=CONTRACTORS, rules=[{"use": "git-force-psh"}])
     assert admin.rollback() == first == admin.verify_expects()
     assert not admin.simulation.pending().halted
+
+
+def test_a_rule_that_is_too_broad_is_never_chosen(admin):
+    first = admin.deploy()
+    broad = [{"id": "helm", "regex": {"field": "command", "pattern": "[helm upgrade]"}}]
+    admin.project.configure(groups={"ops": {"rules": broad}})
+    for command in (admin.simulation.deploy, admin.simulation.check):
+        with pytest.raises(FleetError, match="helm of the profile ops would deny the command `ls`"):
+            command()
+    assert admin.meant() == first

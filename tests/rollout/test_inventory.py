@@ -24,7 +24,7 @@ def test_a_folder_of_ini_yaml_and_a_script_with_a_limit(tmp_path, monkeypatch):
         monkeypatch.setenv(name, "planted")
     assert load_hosts(str(folder), "all:!m2") == [
         Host("c1", ["cloud"]),
-        Host("léa", []),
+        Host("léa", ["ungrouped"]),
         Host("m1", ["cloud", "laptops", "macs"]),
     ]
     assert [line for line in (tmp_path / "env").read_text().splitlines() if "planted" in line] == ["CLOUD_KEY=planted"]

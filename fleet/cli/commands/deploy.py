@@ -12,7 +12,7 @@ from fleet.cli.pushing import PROBE_TIMEOUT, ProbeTimeoutOption, ReportPrinter, 
 from fleet.config.tokens import token_source
 from fleet.errors import UsageError
 from fleet.rollout.ansible.command import Access
-from fleet.terminal.output import JsonOption, print_json, say
+from fleet.terminal.output import JsonOption, caution, print_json, say
 from fleet.wording import plain
 
 _DIFF_COLORS = {"+": "green", "-": "red", "~": "yellow"}
@@ -51,7 +51,7 @@ def run(
         from fleet.config.load import load_config
         from fleet.rollout.ansible.export import export_playbooks
 
-        releases = export_playbooks(load_config(config_file), inventory, limit, access, export, target)
+        releases = export_playbooks(load_config(config_file), inventory, limit, access, export, target, caution)
         if as_json:
             print_json({"folder": export, "releases": releases})
         else:

@@ -8,14 +8,15 @@ import typer
 
 from fleet.agents.cursor import hooksfile
 from fleet.cli.options import ConfigOption
-from fleet.config.compile import compile_release, named_groups
+from fleet.config.checks import checked_release
+from fleet.config.compile import named_groups
 from fleet.config.load import load_config
 from fleet.errors import FleetError, UsageError
 from fleet.formats.install_paths import ENTERPRISE, LOCAL_HOOKS_FILE, OS_NAMES, OsName
 from fleet.formats.release import Release
 from fleet.machine.entries import hook_entries
 from fleet.packaging.levels.files import plugin_files, project_files, team_entries, write_files
-from fleet.terminal.output import say
+from fleet.terminal.output import caution, say
 from fleet.wording import plain
 
 Level = Literal["enterprise", "team", "project", "plugin"]
@@ -35,7 +36,7 @@ def run(
     --scope team prints entries for Cursor's dashboard; project and plugin write a folder.
     """
     settings = load_config(config, required=False)
-    release = compile_release(settings, named_groups(settings, group or []))
+    release = checked_release(settings, named_groups(settings, group or []), caution)
     chosen = _chosen(systems)
     if merge and scope != "enterprise":
         raise UsageError("--merge goes with the enterprise scope.", "For a repository: fleet install --scope project.")

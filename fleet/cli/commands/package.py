@@ -6,12 +6,13 @@ from typing import Annotated, Literal
 import typer
 
 from fleet.cli.options import ConfigOption
+from fleet.config.checks import checked_release
 from fleet.config.compile import named_groups, policy_groups, profile_name
 from fleet.config.load import load_config
 from fleet.formats.codec import to_document
 from fleet.formats.install_paths import OsName
 from fleet.packaging.mdm.package import build_package, targets_of, write_package
-from fleet.terminal.output import JsonOption, print_json, print_table, say
+from fleet.terminal.output import JsonOption, caution, print_json, print_table, say
 from fleet.wording import plain
 
 
@@ -29,7 +30,9 @@ def run(
     """Build an offline installer for an MDM. It holds no secret: `fleet logger enrol` makes the credential."""
     config = load_config(config_file)
     groups = policy_groups(config, named_groups(config, group or []))
-    package = build_package(config, targets_of(os, arch), groups, policy_only=policy_only)
+    package = build_package(
+        checked_release(config, groups, caution), targets_of(os, arch), groups, policy_only=policy_only
+    )
     folder = write_package(package, out)
     if as_json:
         print_json({**to_document(package.manifest), "folder": folder})

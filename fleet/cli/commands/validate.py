@@ -28,7 +28,7 @@ def run(
 ) -> None:
     """Check fleet.yaml and run its rules' examples, or check any hooks.json the way Cursor will.
 
-    Exit status 1: Cursor would discard a file, or an example fails. 2: fleet.yaml has a mistake.
+    Exit status 1: Cursor would discard a file, an example fails, or a rule is too broad. 2: fleet.yaml has a mistake.
     """
     if schema:
         from fleet.config.schema import json_schema
@@ -54,7 +54,8 @@ def run(
 
 
 def _validate_config(file: Path | None) -> FileReport:
-    from fleet.config.compile import compile_release
+    from fleet.config.checks import problems_of
+    from fleet.config.compile import compile_release, listed_profiles
     from fleet.config.load import load_config
     from fleet.config.rules import failed_examples
 
@@ -62,9 +63,13 @@ def _validate_config(file: Path | None) -> FileReport:
     rules = [*config.rules, *(rule for group in config.groups.values() for rule in group.rules)]
     if failed := [failure for rule in rules for failure in failed_examples(rule)]:
         return _report(file, "has examples that fail", failed)
+    problems = [problems_of(config, groups, compile_release(config, groups)) for groups in listed_profiles(config)]
+    if faults := [fault for each in problems for fault in each.faults]:
+        return _report(file, "has rules that cannot be deployed", faults)
     release = compile_release(config)
     counts = f"{len(config.rules)} rules, {len(release.events)} events, {len(release.hooks)} hooks of your own"
-    return _report(file, f"is valid: release {release.id}, {counts}", [])
+    report = _report(file, f"is valid: release {release.id}, {counts}", [])
+    return {**report, "cautions": [caution for each in problems for caution in each.cautions]}
 
 
 def _validate_hooks(file: Path) -> FileReport:

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from fleet import __version__
-from fleet.config.compile import compile_release, profile_name
-from fleet.config.schema import Config
+from fleet.config.compile import profile_name
 from fleet.errors import UsageError
 from fleet.formats.codec import to_json
 from fleet.formats.install_paths import OsName
 from fleet.formats.messages import Request
+from fleet.formats.release import Release
 from fleet.packaging.mdm.macos import background_service_profile, flat_package
 from fleet.packaging.mdm.scripts import render
 from fleet.packaging.runtime.build import build_runtime, runtime_id
@@ -64,8 +64,8 @@ def targets_of(os: OsName, cpu: str | None) -> list[str]:
     return [target_for(os, cpu)] if cpu else [name for name, target in TARGETS.items() if target.os == os]
 
 
-def build_package(config: Config, targets: Sequence[str], groups: list[str], *, policy_only: bool) -> Package:
-    os, issued, release = TARGETS[targets[0]].os, int(time.time()), compile_release(config, groups)
+def build_package(release: Release, targets: Sequence[str], groups: list[str], *, policy_only: bool) -> Package:
+    os, issued = TARGETS[targets[0]].os, int(time.time())
     request = Request(action="install", release=release, groups=groups, issued=issued)
     archives = [b"" if policy_only else build_runtime(target).archive.read_bytes() for target in targets]
     payloads = [

@@ -3,10 +3,11 @@
 import json
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from fleet.config.compile import compile_release, logger_address, policy_groups, profile_name
+from fleet.config.checks import checked_release
+from fleet.config.compile import listed_profiles, logger_address, policy_groups, profile_name
 from fleet.config.schema import Config
 from fleet.errors import FleetError, UsageError
 from fleet.formats.codec import to_document
@@ -30,6 +31,7 @@ def export_playbooks(
     access: Access,
     folder: Path,
     targets: Sequence[str] | None,
+    warn: Callable[[str], None],
 ) -> dict[str, str]:
     """Write it, and return profile -> release id. It neither logs in to the logger nor sets the desired state."""
     if unknown := sorted(set(targets or ()) - TARGETS.keys()):
@@ -40,11 +42,10 @@ def export_playbooks(
     database = logger_address(config).database
     hosts = load_hosts(inventory or config.inventory, limit, access, config.folder)
     combinations = {
-        (),
-        *((group,) for group in config.groups),
+        *map(tuple, listed_profiles(config)),
         *(tuple(policy_groups(config, h.groups)) for h in hosts),
     }
-    releases = {groups: compile_release(config, groups) for groups in sorted(combinations)}
+    releases = {groups: checked_release(config, groups, warn) for groups in sorted(combinations)}
     runtimes = {target: build_runtime(target) for target in targets or TARGETS}
     listed = {
         target: {"id": runtime.id, "archive": f"runtime-{target}-{runtime.archive.name}", "sha256": runtime.sha256}
@@ -55,7 +56,7 @@ def export_playbooks(
         "issued": int(time.time()),
         "database": database,
         "code_folders": CODE_FOLDERS,
-        "policy_groups": sorted(config.groups),
+        "policy_groups": policy_groups(config, config.groups),
         "profiles": [{"groups": groups, "release": to_document(release)} for groups, release in releases.items()],
         "runtimes": {
             " ".join(names): listed[target_for(*names)] for names in _PLATFORMS if target_for(*names) in listed

@@ -35,7 +35,7 @@ class AnsibleTransport:
     def inventory(self) -> Inventory:
         names, members = self._process.inventory()
         hosts = {name: Host(name, []) for name in sorted(names)}
-        for group in sorted(members.keys() - {"all", "ungrouped"}):
+        for group in sorted(members.keys() - {"all"}):
             for name in members[group]:
                 if name in hosts:
                     hosts[name].groups.append(group)

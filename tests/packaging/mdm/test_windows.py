@@ -8,6 +8,7 @@ import zipfile
 
 import pytest
 
+from fleet.config.compile import compile_release
 from fleet.config.load import default_config
 from fleet.formats.codec import to_document
 from fleet.machine.installer.package import HAND_OVER_FILES
@@ -24,7 +25,7 @@ PYTHON = '#!/bin/sh\necho "$@" > "$CALLS/arguments"; cat > "$CALLS/stdin"; echo 
 @pytest.fixture(scope="module")
 def packages(tmp_path_factory):
     out = tmp_path_factory.mktemp("out é")
-    built = [build_package(default_config(), [TARGET], [], policy_only=only) for only in (False, True)]
+    built = [build_package(compile_release(default_config()), [TARGET], [], policy_only=only) for only in (False, True)]
     full, update = ({**to_document(each.manifest), "folder": write_package(each, out)} for each in built)
     with zipfile.ZipFile(full["folder"] / "runtime.zip", "w") as archive:
         program = zipfile.ZipInfo("python.exe")
