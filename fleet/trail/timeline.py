@@ -79,7 +79,8 @@ def step_kind(record: Record) -> str:
 
 def subject_of(record: Record) -> str:
     """What a record is about, in one piece of untrusted text."""
-    if step_kind(record) == "tool":
+    kind = step_kind(record)
+    if kind == "tool" or (kind in ("edit", "read") and record.input and not record.path):
         return f"{record.tool} {record.input or record.path}".rstrip()
     content = record.command or record.text or record.path or record.input
     return ": ".join(filter(None, (record.subagent_type, content)))
@@ -148,4 +149,7 @@ def _agrees(step: Step, record: Record) -> bool:
     # A tool can name a file by its path in the workspace, where the specific event gives the whole path.
     paths = (step.text("path"), record.path)
     shorter, longer = sorted((path.replace("\\", "/").removeprefix("./") for path in paths), key=len)
-    return not shorter or f"/{longer}".endswith(f"/{shorter.removeprefix('/')}")
+    if not shorter:
+        # Two different tools are the same edit only if both name the file, or neither does.
+        return not longer or step.text("tool") == record.tool
+    return f"/{longer}".endswith(f"/{shorter.removeprefix('/')}")

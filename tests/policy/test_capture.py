@@ -159,3 +159,8 @@ def test_what_an_unknown_tool_may_write_to_a_file_is_an_edit(tool, body):
 def test_the_text_of_a_tool_that_names_no_file_is_its_input():
     call = {"tool_name": "MCP:post_message", "tool_input": {"text": "two\nlines"}}
     assert json.loads(draft("preToolUse", call)["input"]) == {"text": "two\nlines"}
+
+
+def test_a_notebook_is_the_path_of_its_edit():
+    call = {"tool_name": "EditNotebook", "tool_input": {"target_notebook": "/w/n.ipynb"}}
+    assert draft("preToolUse", call)["path"] == "/w/n.ipynb"

@@ -91,7 +91,7 @@ def _result(payload: Payload, tool: str) -> tuple[object, int | None]:
 
 
 def _labels(fields: dict[str, Any], arguments: dict[str, Any]) -> Labels:
-    path = first_text(fields, "file_path") or arguments.get("file_path") or arguments.get("path")
+    path = first_text(fields, "file_path") or named_path(arguments)
     return Labels(
         email=first_text(fields, "user_email"),
         conversation=first_text(fields, "conversation_id", "session_id"),
@@ -104,7 +104,7 @@ def _labels(fields: dict[str, Any], arguments: dict[str, Any]) -> Labels:
         subagent_type=first_text(fields, "subagent_type"),
         status=first_text(fields, "status", "failure_type", "reason", "final_status", "trigger"),
         cwd=native_path(first_text(fields, "cwd")),
-        path=native_path(path) if isinstance(path, str) else "",
+        path=native_path(path),
     )
 
 
