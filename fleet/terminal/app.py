@@ -1,5 +1,6 @@
 """Running a command line: `--version`, errors without a traceback, and the exit status."""
 
+import errno
 import gc
 import os
 import sys
@@ -42,12 +43,19 @@ def run_app(build: Callable[[list[str]], typer.Typer], arguments: list[str]) -> 
     except FleetError as error:
         _fail(error)
     except BrokenPipeError:
-        # `fleet events | head` is no failure. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()  # `fleet events | head` is no failure.
     except OSError as error:
+        if error.filename is None and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            _discard_output()
+            _fail(FleetError(f"The output could not be written: {error.strerror}.", "Free some space."))
         if error.filename is None:
             raise
         _fail(FleetError(f"{error.filename}: {error.strerror}.", "Check the path, its permissions and the free space."))
+
+
+def _discard_output() -> None:
+    """Python would complain again when it flushes at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _fail(error: FleetError) -> None:

@@ -1,6 +1,8 @@
 """`fleet init`, `generate` and `validate`."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -72,3 +74,15 @@ def test_a_rules_example_that_fails_is_a_finding(tmp_path):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_command_has_help(command):
     assert run_fleet(command, "--help").stdout.startswith(f"Usage: fleet {command}")
+
+
+if sys.platform == "linux":
+
+    def test_a_full_disk_under_the_output_is_one_error():
+        with open("/dev/full", "w") as full:
+            command = [sys.executable, "-m", "fleet", "validate", "--schema"]
+            done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+        assert done.returncode == 1
+        assert (
+            done.stderr == "Error: The output could not be written: No space left on device.\nFix: Free some space.\n"
+        )
