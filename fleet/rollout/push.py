@@ -7,7 +7,7 @@ from fleet.config.schema import Config
 from fleet.errors import FleetError
 from fleet.rollout.plan.context import make_context
 from fleet.rollout.plan.goal import Goal, install_job
-from fleet.rollout.plan.outcomes import after_missing_probe, awaiting_probe, without_probe
+from fleet.rollout.plan.outcomes import after_missing_probe, awaiting_probe, surprises, without_probe
 from fleet.rollout.registry import Registry
 from fleet.rollout.results import GOOD, HostResult, Report
 from fleet.rollout.transport import REACH, STATUS, Job, Transport
@@ -74,7 +74,10 @@ class Push:
             time.sleep(pause)
             pause = min(pause * 1.2, _SLOWEST_POLL_S)
         self._fail_unproven()
-        return [self.report.results[host] for host in jobs]
+        results = [self.report.results[host] for host in jobs]
+        for result in results:
+            self.report.notes += surprises(result, jobs[result.host], self.registry.machines.get(result.host))
+        return results
 
     def save_progress(self, hosts: Iterable[str], goals: Mapping[str, Goal], wave: int = 0, state: str = "") -> None:
         """Store where each host stands, for `verify` and the next command. `state` replaces that of its result."""

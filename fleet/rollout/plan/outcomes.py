@@ -1,9 +1,11 @@
 """A host's final result, from its installer's result and what followed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from fleet.rollout.plan.goal import Goal
 from fleet.rollout.results import GOOD, HostResult
+from fleet.rollout.transport import Job
+from fleet.store.registry import Machine
 from fleet.wording import span
 
 
@@ -53,3 +55,14 @@ def previewed(result: HostResult, goal: Goal, *, renew: bool) -> HostResult:
     else:
         changes = [f"first install{result.target and f' ({result.target})'}"]
     return result._replace(state="changed" if changes else "unchanged", reason=", ".join(dict.fromkeys(changes)))
+
+
+def surprises(result: HostResult, job: Job, known: Machine | None) -> Iterator[str]:
+    """Notes on a host that succeeded, but not as the admin would assume. `known` is its key before this command."""
+    facts = result.answer.machine if result.answer and result.state in GOOD else None
+    if facts is None:
+        return
+    if known and known.state == "bound" and known.id != facts.id:
+        yield f"{result.host} has a new signing key, and so a new id. Its earlier records stay under {known.id[:12]}."
+    if job.uploads and facts.runtime not in job.uploads.values():
+        yield f"{result.host} runs this fleet's runtime, as neither it nor this workstation has the chosen one."
