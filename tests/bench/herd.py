@@ -40,7 +40,10 @@ class ListSpool:
         self.rows = []
         self.totals = SimpleNamespace(sealed=0)
 
-    def batch(self):
+    def backlog(self):
+        return self.totals, len(self.rows), 0
+
+    def batch(self, max_bytes):
         return SimpleNamespace(rows=self.rows)
 
     def settle(self, batch, refused):
@@ -78,8 +81,8 @@ class Herd:
             spool = ListSpool()
             member = shipper.Shipper(spool, machine.health)
             member.set_route(shipper.Route(logger.address, credential, machine.signer))
-            # They have been running for long: registered, and each at a point of its own between two check-ins.
-            member._registered, member._due = member._route, random.uniform(0, shipper.CHECK_IN_S)
+            # They have been running for long: each at a point of its own between two check-ins.
+            member._wants_check_in, member._due = False, random.uniform(0, shipper.CHECK_IN_S)
             self.members.append((member, machine, spool))
 
     def serve(self, due):

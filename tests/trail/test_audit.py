@@ -89,12 +89,13 @@ def test_a_changed_record_is_altered(logger_db, laptop, change):
     assert findings(logger_db) == {"altered": 2}
 
 
-def test_copies_and_strangers_are_forged(logger_db, laptop):
+def test_copies_are_forged_and_a_strangers_key_is_unknown(logger_db, laptop):
     record = logger_db.events.find_one()
     for change in ({}, {"seq": 500}, {"machine": "f" * 32}, {"epoch": "other", "seq": 7}):
         logger_db.events.insert_one({**record, "_id": secrets.token_hex(16), **change})
     assert findings(logger_db, machine="laptop-1") == {"forged": 3}
-    assert [machine.findings[0].count for machine in audit_trail(logger_db).machines] == [1, 3]
+    found = [machine.findings[0] for machine in audit_trail(logger_db).machines]
+    assert [(finding.kind, finding.count) for finding in found] == [("unknown-key", 1), ("forged", 3)]
 
 
 def test_junk_is_all_reported(logger_db, logger_address, laptop):

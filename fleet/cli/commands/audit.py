@@ -17,6 +17,8 @@ from fleet.wording import counted, plain
 
 _MEANING: dict[FindingKind, str] = {
     "forged": "Somebody who can insert wrote these, and not the machine. Run `fleet logger rotate`.",
+    "unknown-key": "The logger has no key to check these with. If its database was set up again or restored, run "
+    "`fleet deploy`. If not, somebody who can insert wrote them: run `fleet logger rotate`.",
     "altered": "These changed after the machine signed them. Find out who can write to the database.",
     "missing": "The machine numbered these, and the logger lacks them. They were deleted, here or in its spool.",
     "dropped": "The machine's spool was full, so it recorded nothing. Run `fleet doctor` there.",

@@ -5,7 +5,8 @@ A commit survives the death of the process at once, and a loss of power after th
 
 import os
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -28,6 +29,8 @@ KEPT_REFUSED = 10_000
 BATCH_RECORDS = 1000
 BATCH_BYTES = 2 << 20
 CHANGES_PER_CHECKPOINT = 1000
+# The position of a row that is only in memory.
+UNSAVED = 0
 
 _SCHEMA = f"""
 BEGIN;
@@ -69,12 +72,20 @@ Seal = Callable[[Pending, int], bytes]
 
 
 class Spool:
-    """An open spool, for one thread at a time. A method that raises sqlite3.Error or OSError has changed nothing."""
+    """An open spool, for one thread at a time. A method that raises sqlite3.Error or OSError has changed nothing.
 
-    def __init__(self, folder: Path) -> None:
+    Shipping must go on with a full disk. So `continue_from`, `add_unsaved` and `settle` change only what is in memory,
+    and the next commit saves that.
+    """
+
+    def __init__(self, folder: Path, *, exclusive: bool = False) -> None:
+        """`exclusive` locks readers out, and in return needs no room on the disk for the index of SQLite's log."""
+        self.is_exclusive = exclusive
         self._path = folder / SPOOL_NAME
         self._db = sqlite3.connect(self._path, timeout=0.2, isolation_level=None, check_same_thread=False)
         try:
+            if exclusive:
+                self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
             if format_of(self._db, self._path) == 0:
                 self._db.execute("PRAGMA auto_vacuum = INCREMENTAL")
                 self._db.executescript(_SCHEMA)
@@ -91,6 +102,11 @@ class Spool:
         self._changes_at_checkpoint = 0
         # Spares each eviction a walk past other users' older records.
         self._evicted_up_to: dict[tuple[str, bytes], int] = {}
+        # What the next commit saves: the last position that was shipped, and rows for `refused`, `sealed` and `seen`.
+        self._shipped_up_to = 0
+        self._unsaved_refused: deque[tuple[str, bytes]] = deque(maxlen=BATCH_RECORDS)
+        self._unsaved_rows: list[Row] = []
+        self._unsaved_ids: deque[str] = deque(maxlen=REMEMBERED_IDS)
 
     def close(self) -> None:
         self._db.close()
@@ -111,12 +127,32 @@ class Spool:
 
     def continue_from(self, epoch: str, last_seq: int) -> None:
         """Number records in this epoch, and above `last_seq`. Those sealed in another are still shipped."""
-        with self._transaction() as totals:
-            if totals.epoch != epoch:
-                if totals.epoch:
-                    totals.dropped, totals.rejected = totals.unreported_drops, 0
-                totals.epoch, totals.last_seq = epoch, 0
-            totals.last_seq = max(totals.last_seq, last_seq)
+        totals = self.totals = _copy_of(self.totals)
+        if totals.epoch != epoch:
+            if totals.epoch:
+                totals.dropped, totals.rejected = totals.unreported_drops, 0
+            totals.epoch, totals.last_seq = epoch, 0
+        totals.last_seq = max(totals.last_seq, last_seq)
+
+    def save(self) -> None:
+        """Commit what is only in memory."""
+        with self._transaction():
+            pass
+
+    def check_writable(self) -> None:
+        """Commit a real change: SQLite skips a write that changes nothing."""
+        with self._transaction():
+            self._is_new(os.urandom(16).hex())
+
+    def add_unsaved(self, record: Pending, seal: Seal) -> int:
+        """Number a record that the disk does not take, so that it can be shipped. Returns its size."""
+        row = Row(UNSAVED, record.time_ms, os.fsencode(record.user), seal(record, self.totals.last_seq + 1))
+        self._unsaved_rows.append(row)
+        self._unsaved_ids.append(record.id)
+        totals = self.totals = _copy_of(self.totals)
+        totals.last_seq += 1
+        _count_row(totals, "sealed", row, 1)
+        return len(row.body)
 
     def add(self, record: Pending, seal: Seal | None, *, may_evict: bool = False) -> bytes | None:
         """Store a record, and return its stored bytes. None if it was seen before, or was dropped at the cap."""
@@ -154,20 +190,29 @@ class Spool:
                 try:
                     record = unpack(row.body, os.fsdecode(row.user))
                 except ValueError:
-                    self._keep_refused(totals, row, "It is damaged.")
+                    self._keep_refused("It is damaged.", row.body)
+                    totals.rejected += 1
                 else:
                     self._insert(totals, record, seal(record, totals.last_seq + 1), is_sealed=True)
         return len(rows)
 
-    def batch(self) -> list[Row]:
-        return self._oldest("sealed", BATCH_RECORDS)
+    def batch(self, max_bytes: int) -> list[Row]:
+        """The oldest records that fit in `max_bytes`, and always the first."""
+        return self._oldest("sealed", BATCH_RECORDS, max_bytes) or _fitting(self._unsaved_rows, max_bytes)
 
     def settle(self, rows: list[Row], refused: dict[int, str]) -> None:
-        """Delete a batch that was sent. The rows at the places in `refused` move to the table of that name."""
-        with self._transaction() as totals:
-            self._delete(totals, "sealed", rows)
-            for place, reason in refused.items():
-                self._keep_refused(totals, rows[place], reason)
+        """Drop a batch that was sent. The rows at the places in `refused` move to the table of that name."""
+        if rows[0].position != UNSAVED:
+            self._shipped_up_to = rows[-1].position
+        elif self._unsaved_rows[: len(rows)] == rows:
+            del self._unsaved_rows[: len(rows)]
+        else:  # They were saved meanwhile, and are sent again.
+            return
+        totals = self.totals = _copy_of(self.totals)
+        for row in rows:
+            _count_row(totals, "sealed", row, -1)
+        self._unsaved_refused += [(reason, rows[place].body) for place, reason in refused.items()]
+        totals.rejected += len(refused)
 
     def adopt(self, rows: list[Row], *, is_sealed: bool) -> None:
         """Take over what could be read from a damaged spool."""
@@ -181,7 +226,7 @@ class Spool:
             totals.dropped, totals.unreported_drops, totals.rejected = old.dropped, old.unreported_drops, old.rejected
 
     def oldest_time_ms(self) -> int | None:
-        return min((row.time_ms for table in ("sealed", "keyless") for row in self._oldest(table, 1)), default=None)
+        return min((row.time_ms for row in [*self.batch(0), *self._oldest("keyless", 1)]), default=None)
 
     def sync(self) -> None:
         """Put every commit on the disk. Unlike the other methods, any thread may call it at any time."""
@@ -202,12 +247,25 @@ class Spool:
 
     @contextmanager
     def _transaction(self) -> Iterator[Totals]:
-        totals = replace(self.totals, bytes_of=dict(self.totals.bytes_of))
+        totals = _copy_of(self.totals)
         self._db.execute("BEGIN IMMEDIATE")
         with self._db:
+            self._write_unsaved()
             yield totals
             self._db.execute("UPDATE totals SET body = ?", (to_json(totals).decode(),))
-        self.totals = totals
+        self.totals, self._shipped_up_to = totals, 0
+        for saved in (self._unsaved_refused, self._unsaved_rows, self._unsaved_ids):
+            saved.clear()
+
+    def _write_unsaved(self) -> None:
+        if self._shipped_up_to:
+            self._db.execute("DELETE FROM sealed WHERE position <= ?", (self._shipped_up_to,))
+        for reason, body in self._unsaved_refused:
+            self._keep_refused(reason, body)
+        for row in self._unsaved_rows:
+            self._write_row(row, "sealed")
+        for record_id in self._unsaved_ids:
+            self._is_new(record_id)
 
     def _is_new(self, record_id: str) -> bool:
         return bool(
@@ -220,18 +278,16 @@ class Spool:
         self._insert_row(totals, row, "sealed" if is_sealed else "keyless")
 
     def _insert_row(self, totals: Totals, row: Row, table: str) -> None:
-        self._db.execute(f"INSERT INTO {table} (time_ms, user, body) VALUES (?, ?, ?)", row[1:])
+        self._write_row(row, table)
         _count_row(totals, table, row, 1)
 
-    def _oldest(self, table: str, limit: int) -> list[Row]:
-        rows, size = [], 0
-        with closing(self._db.execute(f"SELECT * FROM {table} ORDER BY position LIMIT {limit}")) as cursor:
-            for row in map(checked_row, cursor):
-                rows.append(row)
-                size += len(row.body)
-                if size >= BATCH_BYTES:
-                    break
-        return rows
+    def _write_row(self, row: Row, table: str) -> None:
+        self._db.execute(f"INSERT INTO {table} (time_ms, user, body) VALUES (?, ?, ?)", row[1:])
+
+    def _oldest(self, table: str, limit: int, max_bytes: int = BATCH_BYTES) -> list[Row]:
+        query = f"SELECT * FROM {table} WHERE position > ? ORDER BY position LIMIT {limit}"
+        with closing(self._db.execute(query, (self._shipped_up_to if table == "sealed" else 0,))) as cursor:
+            return _fitting(map(checked_row, cursor), max_bytes)
 
     def _delete(self, totals: Totals, table: str, oldest: list[Row]) -> None:
         if oldest:
@@ -253,9 +309,22 @@ class Spool:
                 return True
         return False
 
-    def _keep_refused(self, totals: Totals, row: Row, reason: str) -> None:
-        self._db.execute("INSERT INTO refused (reason, body) VALUES (?, ?)", (ascii(reason), row.body))
-        totals.rejected += 1
+    def _keep_refused(self, reason: str, body: bytes) -> None:
+        self._db.execute("INSERT INTO refused (reason, body) VALUES (?, ?)", (ascii(reason), body))
+
+
+def _copy_of(totals: Totals) -> Totals:
+    return replace(totals, bytes_of=dict(totals.bytes_of))
+
+
+def _fitting(rows: Iterable[Row], max_bytes: int) -> list[Row]:
+    taken: list[Row] = []
+    for row in rows:
+        max_bytes -= len(row.body)
+        if taken and max_bytes < 0:
+            break
+        taken.append(row)
+    return taken
 
 
 def checked_row(values: tuple[object, ...]) -> Row:

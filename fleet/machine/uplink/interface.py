@@ -1,6 +1,7 @@
 """What a machine does at the logger: register, send records, check in, and ask the time."""
 
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Protocol
 
 from fleet.errors import FleetError
@@ -28,11 +29,16 @@ class Uplink(Protocol):
         """The logger's clock, in milliseconds since 1970."""
 
 
-def open_uplink(address: LoggerAddress, credential: Credential) -> AbstractContextManager[Uplink]:
-    """The driver is slow to import, so it is loaded here: only with a logger, and never while a hook waits."""
+def open_uplink(
+    address: LoggerAddress, credential: Credential, folder: Path | None = None
+) -> AbstractContextManager[Uplink]:
+    """The driver is slow to import, so it is loaded here: only with a logger, and never while a hook waits.
+
+    What a connection needs on the disk is kept in `folder`, so that later ones work when the disk is full.
+    """
     from fleet.machine.uplink.mongodb import open_mongodb
 
-    return open_mongodb(address, credential)
+    return open_mongodb(address, credential, folder)
 
 
 def check_credential(address: LoggerAddress, credential: Credential) -> str:

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from fleet.errors import FleetError, UsageError
 from fleet.formats.address import Credential, LoggerAddress
 from fleet.formats.record import milliseconds
+from fleet.machine.files import content_of, write_atomically
 from fleet.machine.uplink.interface import CredentialRefused, Uplink
 from fleet.store.client import ingest
 from fleet.store.client.connection import Database, LoginRefused, connect, driver_errors, logger_time
@@ -43,9 +45,20 @@ class MongoUplink(Uplink):
 
 
 @contextmanager
-def open_mongodb(address: LoggerAddress, credential: Credential) -> Iterator[MongoUplink]:
-    with connect(address, credential) as db:
+def open_mongodb(address: LoggerAddress, credential: Credential, folder: Path | None) -> Iterator[MongoUplink]:
+    ca_file = _kept_ca(folder, address.ca_pem.encode()) if folder and address.ca_pem else None
+    with connect(address, credential, ca_file=ca_file) as db:
         yield MongoUplink(db)
+
+
+def _kept_ca(folder: Path, ca_pem: bytes) -> Path | None:
+    path = folder / "logger-ca.pem"
+    try:
+        if content_of(path) != ca_pem:
+            write_atomically(path, ca_pem)
+    except OSError:  # The check-in that reports a broken folder must still get out.
+        return None
+    return path
 
 
 def check_if_reachable(address: LoggerAddress, credential: Credential) -> str:

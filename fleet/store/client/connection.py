@@ -37,16 +37,23 @@ class LoginRefused(FleetError):
 
 
 @contextmanager
-def connect(address: LoggerAddress, credential: Credential, timeout_s: float = 10) -> Iterator[Database]:
-    """Connect as a machine: one working connection for each server, and no call that can wait for ever."""
+def connect(
+    address: LoggerAddress, credential: Credential, timeout_s: float = 10, ca_file: Path | None = None
+) -> Iterator[Database]:
+    """Connect as a machine: one working connection for each server, and no call that can wait for ever.
+
+    `ca_file` holds the address's CA. Without it, a temporary file is written.
+    """
     uri = with_login(address.uri, credential)
     limits = {"maxPoolSize": 1, "socketTimeoutMS": MACHINE_TIMEOUT_S * 1000}
-    with connect_uri(uri, address, timeout_s, **limits) as db:
+    with connect_uri(uri, address, timeout_s, ca_file, **limits) as db:
         yield db
 
 
 @contextmanager
-def connect_uri(uri: str, address: LoggerAddress, timeout_s: float, **limits: Any) -> Iterator[Database]:
+def connect_uri(
+    uri: str, address: LoggerAddress, timeout_s: float, ca_file: Path | None = None, **limits: Any
+) -> Iterator[Database]:
     """Connect by a URI with its login. Our options win over its own, so it cannot weaken TLS or acknowledgement."""
     parsed = parse_uri(uri)
     with ExitStack() as stack, driver_errors():
@@ -60,7 +67,7 @@ def connect_uri(uri: str, address: LoggerAddress, timeout_s: float, **limits: An
                 serverMonitoringMode="poll",
                 connectTimeoutMS=timeout_s * 1000,
                 serverSelectionTimeoutMS=timeout_s * 1000,
-                **_tls_options(parsed, address.ca_pem, stack),
+                **_tls_options(parsed, address.ca_pem, ca_file, stack),
                 **limits,
             )
         except (ValueError, errors.InvalidURI) as error:
@@ -76,7 +83,7 @@ def connect_uri(uri: str, address: LoggerAddress, timeout_s: float, **limits: An
         yield stack.enter_context(client).get_database(address.database, CODEC)
 
 
-def _tls_options(uri: Uri, ca_pem: str, stack: ExitStack) -> dict[str, Any]:
+def _tls_options(uri: Uri, ca_pem: str, ca_file: Path | None, stack: ExitStack) -> dict[str, Any]:
     options = dict(uri.options)
     if uri.on_loopback and not ca_pem and not any(_asks_for_tls(*option) for option in uri.options):
         return {"server_selector": _on_loopback}
@@ -87,9 +94,9 @@ def _tls_options(uri: Uri, ca_pem: str, stack: ExitStack) -> dict[str, Any]:
         return transport
     if not ca_pem:
         return {**transport, "tlsCAFile": certifi.where()}
-    # The driver takes a CA only as a file.
-    ca_file = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fleet-ca-"))) / "ca.pem"
-    ca_file.write_text(ca_pem, encoding="utf-8")
+    if ca_file is None:  # The driver takes a CA only as a file.
+        ca_file = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fleet-ca-"))) / "ca.pem"
+        ca_file.write_text(ca_pem, encoding="utf-8")
     return {**transport, "tlsCAFile": str(ca_file)}
 
 

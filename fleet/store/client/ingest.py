@@ -1,8 +1,10 @@
 """Storing what machines send: records, check-ins and registrations. All arrive sealed, so no key is needed here."""
 
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import bson
+import pymongo
 from bson.errors import BSONError
 from bson.raw_bson import RawBSONDocument
 from pymongo.errors import BulkWriteError, OperationFailure
@@ -11,9 +13,11 @@ from fleet.errors import FleetError
 from fleet.formats.codec import Document
 from fleet.formats.record import milliseconds, sort_time, unseal
 from fleet.store.client.collections import CHECKINS, EVENTS, REGISTRATIONS
-from fleet.store.client.connection import Database, driver_errors, logger_time
+from fleet.store.client.connection import MACHINE_TIMEOUT_S, Database, driver_errors, logger_time
 
 MAX_RECORD_BYTES = 15 * 2**20
+# A record cannot be split, so one that is sent alone gets the time that it needs at 32 kbit/s.
+SLOWEST_BYTES_PER_S = 4000
 DUPLICATE_KEY, FAILED_VALIDATION = 11000, 121
 # One document can fail its whole batch with these: Overflow (of nesting), InvalidBSON, BSONObjectTooLarge.
 _UNREADABLE = frozenset({15, 22, 10334})
@@ -50,7 +54,9 @@ def deliver(db: Database, sealed: list[bytes]) -> Delivery:
             places.append(place)
             documents.append(RawBSONDocument(encoded))
     if documents:
-        refused.update((places[index], cause) for index, cause in _insert(db, EVENTS, documents).items())
+        needed_s = len(documents[0].raw) / SLOWEST_BYTES_PER_S if len(documents) == 1 else 0
+        with pymongo.timeout(MACHINE_TIMEOUT_S + needed_s) if needed_s > MACHINE_TIMEOUT_S / 2 else nullcontext():
+            refused.update((places[index], cause) for index, cause in _insert(db, EVENTS, documents).items())
     return Delivery(refused)
 
 

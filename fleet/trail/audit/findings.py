@@ -7,7 +7,9 @@ from typing import Literal, NamedTuple
 from fleet.store.records.erasures import Erasure
 
 # docs/trail.md says what each means.
-FindingKind = Literal["forged", "altered", "missing", "dropped", "rejected", "duplicated", "unconfirmed", "newer"]
+FindingKind = Literal[
+    "forged", "unknown-key", "altered", "missing", "dropped", "rejected", "duplicated", "unconfirmed", "newer"
+]
 MAX_EXAMPLES = 10
 
 

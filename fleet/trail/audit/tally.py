@@ -54,7 +54,9 @@ class AuditTally:
         audit = self._audit_of(entry)
         if trust in SIGNED:
             self._count_signed(entry, audit)
-        elif trust in ("unknown-key", "revoked"):
+        elif trust == "unknown-key":
+            audit.add("unknown-key", 1, record.id)
+        elif trust == "revoked":
             audit.add("forged", 1, record.id)
         else:
             epoch = self.epochs[audit.machine].get(record.epoch)

@@ -1,7 +1,8 @@
-"""A TCP proxy on loopback that can be cut, to stand for the network between a machine and the logger."""
+"""A TCP proxy on loopback that can be cut or slowed, to stand for the network between a machine and the logger."""
 
 import socket
 import threading
+import time
 from contextlib import suppress
 
 
@@ -10,6 +11,8 @@ class Proxy:
         self.target_port = target_port
         self._listening = socket.create_server(("127.0.0.1", 0))
         self.port = self._listening.getsockname()[1]
+        # For each connection and direction.
+        self.bytes_per_s = float("inf")
         self._is_cut = False
         self._sockets = []
 
@@ -45,6 +48,7 @@ class Proxy:
     def _carry(self, source, sink):
         with suppress(OSError):
             while data := source.recv(65536):
+                time.sleep(len(data) / self.bytes_per_s)
                 if not self._is_cut:
                     sink.sendall(data)
         _end(sink)

@@ -1,9 +1,11 @@
 """Numbers, the cap and damage, on a real SQLite file."""
 
+import json
 import random
 import shutil
 import sqlite3
-from contextlib import closing
+import subprocess
+from contextlib import closing, suppress
 
 import pytest
 
@@ -191,7 +193,9 @@ def test_a_damaged_spool_is_set_aside_and_no_number_is_given_twice(layout, resta
     assert [path.read_bytes()[4096:] for path in layout.spool.glob(f"damaged-*/{SPOOL_NAME}")] == [damaged[4096:]]
     assert (notice["event"], notice["seq"], new["seq"]) == ("dropped", 501, 502)
     assert len({record["seq"] for record in saved}) == len(saved) >= least_saved
-    assert "damaged" in recorder.problem()
+    assert "damaged" in notice["text"] and recorder.problem()
+    recorder.catch_up()
+    assert not recorder.problem()
 
 
 def test_a_deleted_spool_gives_no_number_twice(layout, restart):
@@ -231,3 +235,56 @@ def test_a_newer_spool_is_refused_and_left_as_it_is(layout, restart):
 
 def test_a_machine_with_no_spool_has_no_records(layout):
     assert numbers(layout) == []
+
+
+@pytest.fixture
+def fill_disk(layout):
+    """Puts the spool on a small disk. Gives a function that fills it, and returns the file that does."""
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "fleet-test", layout.spool]).returncode:
+        pytest.skip("this machine does not let us mount a tmpfs")
+
+    def run():
+        with suppress(OSError), open(layout.spool / "filler", "ab", 0) as filler:
+            while True:
+                filler.write(bytes(4096))
+        return layout.spool / "filler"
+
+    yield run
+    subprocess.run(["umount", "-l", layout.spool], check=True)
+
+
+@pytest.mark.parametrize("is_restarted", [False, True])
+def test_a_full_disk_stops_no_shipping_and_its_problem_ends_with_it(layout, fill_disk, restart, is_restarted):
+    recorder, sent = restart(), []
+    fill(recorder, 3)
+    if is_restarted:
+        recorder = restart()
+    filler = fill_disk()
+    held = [event(), event()]
+    assert not any(map(recorder.record_or_hold, held))
+    while (batch := recorder.batch(0)).rows and len(sent) < 9:
+        sent += [json.loads(row.body)["seq"] for row in batch.rows]
+        recorder.settle(batch, {})
+    assert (sent, recorder.backlog()[1]) == ([1, 2, 3, 4, 5], 0)
+    with pytest.raises(SpoolFault):
+        recorder.catch_up()
+    assert recorder.problem()
+    filler.unlink()
+    recorder.catch_up()
+    assert (recorder.problem(), numbers(layout)) == ("", [])
+    recorder = restart()
+    recorder.count_lost(held[0].id)
+    fill(recorder, 1)
+    assert (numbers(layout), recorder.totals.dropped, recorder.totals.sealed) == ([6], 0, 1)
+
+
+def test_a_record_that_is_saved_while_it_is_being_sent_is_kept(layout, fill_disk, restart):
+    recorder = restart()
+    recorder.catch_up()
+    filler = fill_disk()
+    assert not recorder.record_or_hold(event())
+    batch = recorder.batch()
+    filler.unlink()
+    fill(recorder, 1)
+    recorder.settle(batch, {})
+    assert (numbers(layout), recorder.totals.sealed) == ([1, 2], 2)

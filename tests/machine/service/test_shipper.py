@@ -1,20 +1,27 @@
 """From the spool to a real MongoDB."""
 
 import sqlite3
+import tempfile
 from contextlib import closing
 
 import psutil
 import pytest
 from msgspec.structs import replace
 
+from fleet.formats.address import Credential
 from fleet.formats.record import signature_holds
 from fleet.machine.service.backoff import backoff_s
 from fleet.machine.spool.database import SPOOL_NAME
+from fleet.machine.uplink.interface import open_uplink
 from fleet.store.accounts import create_machine_account, drop_account
+from fleet.store.client import connection, ingest
 from fleet.store.client.collections import CHECKINS, EVENTS, REGISTRATIONS
+from fleet.trail.audit.run import audit_trail
 from tests.machine.service.proxy import Proxy
 from tests.machine.service.rig import FORCE_PUSH, SHELL, give_movable_clock, start_service, trail
+from tests.support.clusters import Authority
 from tests.support.sandbox import eventually, release_of
+from tests.support.trail import TrailMachine
 
 
 @pytest.fixture
@@ -78,6 +85,37 @@ def test_a_stop_is_the_last_word_and_a_start_takes_it_back(install, logger_db):
     eventually(lambda: not last_check_in(logger_db)["stopping"])
 
 
+def test_after_the_database_is_set_up_again_the_key_comes_before_the_records(install, logger_db):
+    machine = install()
+    assert_whole(logger_db, machine)
+    for collection in (EVENTS, CHECKINS, REGISTRATIONS):
+        logger_db[collection].delete_many({})
+    machine.shell("ls")
+    machine.service("flush")
+    [audit] = audit_trail(logger_db).machines
+    assert (audit.machine, [finding.kind for finding in audit.findings]) == (machine.facts["id"], ["unconfirmed"])
+
+
+def test_a_record_that_needs_longer_than_the_timeout_gets_through(logger_db, logger_address, proxy, monkeypatch):
+    for module in (connection, ingest):
+        monkeypatch.setattr(module, "MACHINE_TIMEOUT_S", 1)
+    address = replace(logger_address, uri=f"mongodb://127.0.0.1:{proxy.port}/?directConnection=true")
+    proxy.bytes_per_s, record = 100_000, TrailMachine(logger_db).seal(event=SHELL, command="x" * 200_000)
+    with open_uplink(address, create_machine_account(logger_db, "laptop")) as uplink:
+        assert uplink.send([record]) == {}
+    assert commands(logger_db) == ["x" * 200_000]
+
+
+def test_a_kept_ca_needs_no_more_room_on_the_disk(logger_address, tmp_path, monkeypatch):
+    address = replace(logger_address, ca_pem=Authority(tmp_path / "ca").ca_file.read_text())
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
+    files = set()
+    for _ in range(2):
+        with open_uplink(address, Credential("laptop", "password"), tmp_path):
+            files.add((tmp_path / "logger-ca.pem").stat().st_ino)
+    assert len(files) == 1 and (tmp_path / "logger-ca.pem").read_text() == address.ca_pem
+
+
 def test_a_logger_added_later_gets_the_local_trail(machine, install, logger_db):
     machine.shell("ls")
     eventually(lambda: trail(machine, event=SHELL))
@@ -106,8 +144,10 @@ def test_a_batch_that_arrived_unacknowledged_is_not_stored_twice(install, logger
         spool.execute("CREATE TRIGGER crash BEFORE DELETE ON sealed BEGIN SELECT RAISE(ABORT, 'crash'); END")
         machine.shell("ls")
         eventually(lambda: commands(logger_db))
-        assert machine.service("flush")["health"]["backlog"] == 1
+        machine.kill_service()
+        assert spool.execute("SELECT count(*) FROM sealed").fetchone() == (1,)
         spool.execute("DROP TRIGGER crash")
+    start_service(machine)
     assert_whole(logger_db, machine)
     assert (commands(logger_db), machine.service()["health"]["rejected"]) == (["ls"], 0)
 

@@ -28,21 +28,25 @@ ROUTE = Route(LoggerAddress("", "", ""), Credential("laptop", "first"), SIGNER)
 
 
 class ListUplink(Uplink):
-    """Lists what it is given: "register", the numbers in a batch, or "check in"."""
+    """Lists what it is given: the numbers in a batch, or "check in". It counts registrations."""
 
     def __init__(self):
         self.calls, self.failure, self.is_open = [], None, False
+        self.registrations, self.largest_batch = 0, 1000
 
     @contextmanager
-    def open(self, address, credential):
+    def open(self, address, credential, folder):
         self.is_open = True
         yield self
         self.is_open = False
 
     def register(self, registration):
-        self._take("registration", [registration], "register")
+        self._take("registration", [registration], None)
+        self.registrations += 1
 
     def send(self, records):
+        if len(records) > self.largest_batch:
+            raise FleetError("It timed out.")
         self._take("record", records, [unseal(record)["seq"] for record in records])
         return {}
 
@@ -56,7 +60,7 @@ class ListUplink(Uplink):
         if self.failure:
             raise self.failure
         assert all(signature_holds(kind, unseal(each), SIGNER.public_key) for each in sealed)
-        self.calls.append(call)
+        self.calls += [call] if call else []
 
 
 class Laptop:
@@ -98,7 +102,8 @@ def laptop(tmp_path, monkeypatch):
         recorder.sign_with(SIGNER)
         made = Laptop(recorder, uplink)
         made.shipper.start()
-        assert made.after(lambda: made.shipper.set_route(ROUTE)) == ["register", "check in"]
+        assert made.after(lambda: made.shipper.set_route(ROUTE)) == ["check in"]
+        assert uplink.registrations == 1
         yield made
         made.shipper.set_route(None)
 
@@ -127,7 +132,7 @@ def test_after_a_failure_records_wait_out_the_back_off_unless_asked_for(laptop, 
     laptop.uplink.failure, due = None, shipper._due
     shipper.ship_soon()
     assert shipper._due == due
-    assert laptop.after(shipper.ship_now) == [[1], "check in"]
+    assert laptop.after(shipper.ship_now) == ["check in", [1], "check in"]
     assert (shipper.state, shipper.error) == ("reachable", "")
 
 
@@ -136,7 +141,35 @@ def test_a_new_credential_ends_the_back_off_and_registers_first(laptop):
     laptop.record()
     laptop.after(laptop.shipper.ship_soon)
     laptop.uplink.failure, route = None, ROUTE._replace(credential=Credential("laptop", "second"))
-    assert laptop.after(lambda: laptop.shipper.set_route(route)) == ["register", [1], "check in"]
+    assert laptop.after(lambda: laptop.shipper.set_route(route)) == ["check in", [1], "check in"]
+    assert laptop.uplink.registrations == 2
+
+
+def test_batches_shrink_to_one_record_and_hold_up_no_check_in(laptop):
+    laptop.uplink.largest_batch, laptop.release = 1, "second"
+    laptop.record(20)
+    calls = []
+    for _ in range(50):
+        calls += laptop.after(laptop.shipper.ship_now)
+        assert laptop.uplink.calls[0] == "check in"
+    assert [call for call in calls if call != "check in"] == [[number] for number in range(1, 21)]
+
+
+def test_a_check_in_goes_between_batches(laptop, monkeypatch):
+    monkeypatch.setattr(database, "BATCH_RECORDS", 1)
+    send = laptop.uplink.send
+    laptop.uplink.send = lambda records: setattr(laptop, "release", "second") or send(records)
+    laptop.record(2)
+    assert laptop.after(laptop.shipper.ship_soon) == [[1], "check in", [2]]
+
+
+@pytest.mark.parametrize(("bytes_per_s", "settled"), [(8000, 80_000), (32_000, 320_000), (10**7, database.BATCH_BYTES)])
+def test_batches_fit_the_link_from_the_third_on(bytes_per_s, settled):
+    limit = shipping.FIRST_BATCH_BYTES
+    for _ in range(2):
+        limit = shipping.next_batch_bytes(limit, limit, 0.1 + limit / bytes_per_s, 10)
+    assert limit == pytest.approx(settled, rel=0.05)
+    assert shipping.next_batch_bytes(limit, 500, 0.1, 10) == limit
 
 
 def test_a_hook_test_is_news_only_if_the_logger_knows_of_no_fresh_one(laptop):
@@ -167,7 +200,7 @@ def test_a_stop_checks_in_and_ships_what_is_left(laptop):
     laptop.uplink.calls = []
     laptop.record()
     laptop.shipper.check_in_before_stop()
-    assert laptop.uplink.calls == [[1], "check in"]
+    assert laptop.uplink.calls == ["check in", [1], "check in"]
 
 
 @pytest.mark.parametrize("module", ["service.worker.main", "installer.main"])

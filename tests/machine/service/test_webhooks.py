@@ -194,3 +194,18 @@ def test_a_command_stays_text_in_a_chat():
     draft = {"event": "stop", "command": "` <!channel> @everyone\n<https://example.com|click>"}
     text = json.loads(body_of(own_event(Draft(**draft), "dev"), "machine", "text"))["text"]
     assert text.count("`") == 2 and not set("<>\n") & set(text) and "@everyone" not in text
+
+
+def test_a_refusal_is_forgotten_with_its_settings_or_in_time(board, monkeypatch):
+    sender = Sender(webhook_to(board.url), lambda: None)
+    for cure in (
+        lambda: sender.configure(sender.webhook, "new", ""),
+        lambda: monkeypatch.setattr("fleet.machine.service.worker.webhooks.REFUSAL_SHOWN_S", 0),
+    ):
+        board.statuses.append(403)
+        sender.offer(own_event(Draft(event="stop")), "machine")
+        eventually(lambda: sender.problem)
+        sender.configure(sender.webhook, sender.token, "")
+        assert "403" in sender.problem
+        cure()
+        assert not sender.problem

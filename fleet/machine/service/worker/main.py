@@ -85,21 +85,22 @@ class Worker:
         if "secrets" in message:
             self._secrets = message["secrets"]
             self._supervisor_problems = from_document(message["problems"], list[Problem])
-            if self._is_started and self._active.fault:  # A repair may have brought the release back.
-                self._active = load_active_release(self._layout)
             self._configure()
+        if self._active.fault:  # A repair may have brought the release back.
+            self._reload()
         if not self._is_started:
             self._start()
         if message.get("hook_passed"):
             self._hook_passed_at = time.monotonic()
-            self._shipper.ship_soon()
         for text in message.get("tampers", []):
             self._recorder.record_or_hold(own_event(Draft(event="tamper", text=text)))
         outcomes = [take_inbox_file(self._recorder, self._monitor, file) for file in message.get("files", [])]
         if outcomes:
             self._recorder.sync()  # They are about to be deleted.
+        if outcomes or self._recorder.problem():
             self._has_work.set()
         self._is_paused()  # Records the end of a pause that has run out.
+        self._shipper.ship_soon()  # Health can change with no record to say so.
         return {"outcomes": outcomes, "wanted_secrets": wanted_secrets(self._active.release)}
 
     def health(self) -> Health:
@@ -149,8 +150,10 @@ class Worker:
     def _answer_hook(self, peer: Peer, header: Header, stdin: bytes) -> bytes:
         caller = caller_of(self._layout, peer.user, peer.home)
         call = call_of(header.arguments, stdin)
-        result = handle_call(self._active, caller, call, via="service", enforce=not self._is_paused())
-        self._monitor.observe(result.record.draft, result.fault)
+        active = self._active
+        result = handle_call(active, caller, call, via="service", enforce=not self._is_paused())
+        # A release that cannot be loaded is reported for as long as that lasts, not for each event.
+        self._monitor.observe(result.record.draft, "" if active.fault else result.fault)
         if not self._recorder.record_or_hold(result.record):
             # With no answer the hook tries the inbox, which outlives this process.
             self._has_work.set()
@@ -206,6 +209,8 @@ class Worker:
         with self._configuring:
             if active.fault and self._active.policy:
                 raise FleetError(active.fault, "The service goes on with the release that it had.")
+            if active.release_id != self._active.release_id:
+                self._monitor.forget_rule_faults()
             self._active = active
             self._configure()
 
@@ -221,7 +226,10 @@ class Worker:
             self._shipper.interval_s = (release.check_in_s if release else 0) or CHECK_IN_S
             self._load_key()
             signer, credential = self._recorder.signer, self._credential()
-            self._shipper.set_route(Route(address, credential, signer) if address and credential and signer else None)
+            route = (
+                Route(address, credential, signer, self._layout.spool) if address and credential and signer else None
+            )
+            self._shipper.set_route(route)
             self._configure_webhooks(address.ca_pem if address else "")
             self._has_work.set()
             self._shipper.ship_soon()
@@ -239,7 +247,7 @@ class Worker:
         for webhook in release.webhooks if release else []:
             name = webhook.name
             sender = senders[name] = self._senders.get(name) or Sender(webhook, self._shipper.ship_soon)
-            sender.webhook, sender.token, sender.ca_pem = webhook, self._secrets.get(token_name(name)), ca_pem
+            sender.configure(webhook, self._secrets.get(token_name(name)), ca_pem)
         for name in self._senders.keys() - senders.keys():
             self._senders[name].is_retired = True
         self._senders = senders

@@ -16,13 +16,12 @@ from fleet.formats.identity import Signer
 from fleet.formats.record import seal
 from fleet.machine.layout import Layout
 from fleet.machine.spool.damage import carry_over, is_damage, set_aside
-from fleet.machine.spool.database import Row, Spool, Totals
+from fleet.machine.spool.database import BATCH_BYTES, Row, Spool, Totals
 from fleet.machine.spool.pending import Pending, own_event, pack
 
 # What is kept in memory while the disk takes nothing.
 MAX_HELD_BYTES = 16 << 20
 DROP_NOTICE_GAP_S = 3600
-DAMAGE_SHOWN_S = 24 * 3600
 _SEQUENCE_FILE_SIZE = 96
 
 
@@ -54,7 +53,6 @@ class Recorder:
         self._held: deque[Pending] = deque()
         self._held_bytes = 0
         self._fault = ""
-        self._damage: tuple[float, str] | None = None
         self._next_drop_notice = 0.0
 
     def sign_with(self, signer: Signer) -> None:
@@ -84,9 +82,12 @@ class Recorder:
             with self._opened() as spool:
                 spool.count_lost(record_id, count)
 
-    def batch(self) -> Batch:
+    def batch(self, max_bytes: int = BATCH_BYTES) -> Batch:
+        """The next records to ship: those in the spool, and then those that the disk did not take."""
         with self._opened() as spool:
-            rows = spool.batch()
+            if not (rows := spool.batch(max_bytes)) and self._held and self.signer:
+                self._number_held(spool, max_bytes)
+                rows = spool.batch(max_bytes)
         if rows:  # A number that has left the machine must survive a loss of power.
             self.sync()
         return Batch(spool, rows)
@@ -95,6 +96,8 @@ class Recorder:
         with self._opened() as spool:
             if spool is batch.spool:  # Otherwise the batch is sent again, which does no harm.
                 spool.settle(batch.rows, refused)
+        with suppress(SpoolFault), self._opened() as spool:
+            spool.save()
 
     def sync(self) -> None:
         with suppress(OSError):  # A disk that fails here fails the next commit too, and that is reported.
@@ -117,6 +120,11 @@ class Recorder:
                 spool.record_drops(self._drop_notice, self._seal)
                 self._next_drop_notice = time.monotonic() + DROP_NOTICE_GAP_S
             spool.tidy()
+            if self._fault and not self._held:
+                spool.check_writable()
+                self._fault = ""
+                if spool.is_exclusive:
+                    self.close()
 
     def backlog(self) -> tuple[Totals, int, int]:
         """The totals, how many records wait, and for how many seconds the oldest has."""
@@ -128,8 +136,8 @@ class Recorder:
             return self.totals, self.totals.sealed + self.totals.keyless + len(self._held), age_s
 
     def problem(self) -> str:
-        is_recent = self._damage and time.monotonic() - self._damage[0] < DAMAGE_SHOWN_S
-        return self._fault or (self._damage[1] if self._damage and is_recent else "")
+        """Why the spool last failed, until `catch_up` finds that it works again."""
+        return self._fault
 
     def close(self) -> None:
         with self._lock:
@@ -145,15 +153,18 @@ class Recorder:
 
     def _store_held(self) -> None:
         while self._held:
-            record = self._held[0]
-            self._store(record)
-            self._held.remove(record)
-            self._held_bytes -= len(pack(record))
+            self._store(self._held[0])
+            self._held_bytes -= len(pack(self._held.popleft()))
+
+    def _number_held(self, spool: Spool, max_bytes: int) -> None:
+        while self._held and max_bytes >= 0:
+            max_bytes -= spool.add_unsaved(record := self._held[0], self._seal)
+            self._held_bytes -= len(pack(self._held.popleft()))
+            self._on_stored(record)
 
     def _store(self, record: Pending) -> None:
         with self._opened() as spool:
             stored = spool.add(record, self._seal if self.signer else None, may_evict=self.is_local_trail)
-            self._fault = ""
         if stored:
             self._on_stored(record)
 
@@ -183,28 +194,36 @@ class Recorder:
                     self._write_last_seq(spool.totals)
                 self.totals = spool.totals
             except (sqlite3.Error, OSError, FleetError) as error:
-                self._fault = f"The spool in {self._layout.spool} cannot be used: {error}"
+                self._note_fault(error)
                 if is_damage(error):
                     with suppress(sqlite3.Error, OSError):
                         self._replace_damaged(str(error))
                 raise SpoolFault(self._fault, "Check this machine's disk.") from error
 
+    def _note_fault(self, error: Exception) -> None:
+        self._fault = f"The spool in {self._layout.spool} cannot be used: {error}"
+
     def _open(self) -> Spool:
-        spool = Spool(self._layout.spool)
+        try:
+            spool = Spool(self._layout.spool)
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith("SQLITE_IOERR_SHM"):
+                raise
+            self._note_fault(error)  # The disk is full. What the spool holds must still be shipped.
+            spool = Spool(self._layout.spool, exclusive=True)
         try:
             if self.signer:
                 spool.continue_from(self.signer.epoch, self._read_last_seq(self.signer.epoch))
         except BaseException:
             spool.close()
             raise
-        self._spool, self._fault = spool, ""
+        self._spool = spool
         return spool
 
     def _replace_damaged(self, cause: str) -> None:
         self.close()
         aside = set_aside(self._layout.spool)
         text = f"The spool was damaged ({cause}) and is kept in {aside}."
-        self._damage = (time.monotonic(), text)
         with closing(Spool(self._layout.spool)) as fresh:
             saved = carry_over(aside, fresh)
         self._hold(own_event(Draft(event="dropped", text=f"{text} {saved} records were saved from it.")))

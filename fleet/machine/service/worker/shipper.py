@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import asdict
@@ -16,6 +17,7 @@ from fleet.formats.checkin import CHECK_IN_S, Health, LoggerState
 from fleet.formats.identity import Signer
 from fleet.machine.service.backoff import backoff_s
 from fleet.machine.service.worker.recorder import Recorder, SpoolFault
+from fleet.machine.spool.database import BATCH_BYTES
 from fleet.machine.uplink.interface import CredentialRefused, Uplink, open_uplink
 from fleet.machine.uplink.reports import check_in, register
 
@@ -28,6 +30,12 @@ CLOCK_JUMP_S = 5
 # How long a stop waits for the last records and a check-in.
 STOP_WAIT_S = 2
 LONGEST_BACKOFF_S = 300
+# A batch is sized to take this long, or one check-in interval if that is less. It grows by at most BATCH_STEP times,
+# and shrinks by as much after a failure. Only failures take it below SMALL_BATCH_BYTES, down to one record.
+BATCH_S = 10
+BATCH_STEP = 8
+FIRST_BATCH_BYTES = 64 << 10
+SMALL_BATCH_BYTES = 16 << 10
 # A check-in is sent when the backlog gets this old, and again when it has cleared.
 OLD_BACKLOG_S = 60
 # After a check-in with a hook test this old, as after a sleep, the next pass is reported at once.
@@ -42,6 +50,8 @@ class Route(NamedTuple):
     address: LoggerAddress
     credential: Credential
     signer: Signer
+    # Where the uplink keeps its files.
+    folder: Path | None = None
 
 
 class Shipper:
@@ -60,7 +70,9 @@ class Shipper:
         # The rest belongs to the shipping thread.
         self._connection = ExitStack()
         self._open: tuple[Route, Uplink] | None = None
-        self._registered: Route | None = None
+        self._is_registered = False
+        self._last_used = 0.0
+        self._batch_bytes = FIRST_BATCH_BYTES
         self._next_check_in = 0.0
         self._reported: Health | None = None
         self._clock_gap_s = time.time() - time.monotonic()
@@ -73,6 +85,7 @@ class Shipper:
             if route != self._route:
                 self._route, self._failures = route, 0
                 self.state, self.error = "unknown", ""
+                self._wants_check_in = True
                 self._attempt_in(0)
 
     def ship_soon(self) -> None:
@@ -101,10 +114,11 @@ class Shipper:
 
     def _run(self) -> None:
         while True:
-            if not self._wait_until_due(LINGER_S):
+            self._check_in_after_sleep()
+            if self._open and time.monotonic() >= self._last_used + LINGER_S:
                 self._disconnect()
-                while not self._wait_until_due(CLOCK_CHECK_S):
-                    self._check_in_after_sleep()
+            if not self._wait_until_due(LINGER_S if self._open else CLOCK_CHECK_S):
+                continue
             with self._changed:
                 route, self._due = self._route, float("inf")
                 self._begun += 1
@@ -136,8 +150,9 @@ class Shipper:
         if error != self.error:
             log.warning("%s", error or "Records reach the logger again.")
         self.state, self.error = state, error
-        self._failures = self._failures + 1 if error else 0
-        if error and not self._wants_check_in:
+        # A fault of the spool must not delay the check-in that says that it is over.
+        self._failures = 0 if state == "reachable" else self._failures + 1
+        if self._failures and not self._wants_check_in:
             self._due = time.monotonic() + backoff_s(self._failures, min(self.interval_s, LONGEST_BACKOFF_S))
         else:
             self._attempt_in(self._next_check_in - time.monotonic())
@@ -155,50 +170,80 @@ class Shipper:
         return "reachable", ""
 
     def _ship(self, route: Route) -> None:
-        if self._registered != route:
-            register(self._connect(route), route.signer, self._health())
-            self._registered, self._next_check_in = route, 0
-        try:
-            while self._ship_batch(route):
-                if time.monotonic() >= self._next_check_in > 0:
-                    self._check_in(route)
-        except SpoolFault:
-            self._check_in(route)
-            raise
+        """A check-in that is due goes before each batch, so that no backlog can keep the machine unheard."""
+        was_due = time.monotonic() >= self._next_check_in
         self._check_in(route)
+        # Records that come meanwhile ask for an attempt of their own.
+        waiting = self._recorder.backlog()[1]
+        while route == self._route and (sent := self._ship_batch(route)):
+            waiting -= sent
+            if waiting <= 0:
+                # The first check-in said that these waited. A flush, a stop and an audit need their delivery told.
+                self._check_in(route, force=was_due)
+                return
+            self._check_in(route)
 
-    def _ship_batch(self, route: Route) -> bool:
-        """Send the oldest records. Returns whether a backlog remains."""
-        batch = self._recorder.batch()
+    def _ship_batch(self, route: Route) -> int:
+        """Send the oldest records. Returns how many."""
+        batch = self._recorder.batch(self._batch_bytes)
         if not batch.rows:
-            return False
-        waiting = self._recorder.totals.sealed
-        refused = self._connect(route).send([row.body for row in batch.rows])
+            return 0
+        records = [row.body for row in batch.rows]
+        size, uplink = sum(map(len, records)), self._connect(route)
+        started = time.monotonic()
+        try:
+            refused = uplink.send(records)
+        except Exception:
+            self._batch_bytes = size // BATCH_STEP
+            raise
+        self._last_used = time.monotonic()
+        target_s = min(BATCH_S, self.interval_s)
+        self._batch_bytes = next_batch_bytes(self._batch_bytes, size, self._last_used - started, target_s)
         if refused:
             log.warning("The logger refused %d records: %s", len(refused), next(iter(refused.values())))
         self._recorder.settle(batch, refused)
-        # Records that came meanwhile have asked for an attempt of their own.
-        return waiting > len(batch.rows) and route == self._route
+        return len(records)
 
-    def _check_in(self, route: Route) -> None:
+    def _check_in(self, route: Route, *, force: bool = False) -> None:
         """Check in if it is time, or if health has changed."""
         health = self._health()
-        if _is_news(health, self._reported) or time.monotonic() >= self._next_check_in:
-            self._recorder.sync()
-            self.clock_skew_s = check_in(self._connect(route), route.signer, health)
-            self._reported = health
-            self._next_check_in = time.monotonic() + self.interval_s * random.uniform(0.8, 1.2)
+        is_due = time.monotonic() >= self._next_check_in or self._wants_check_in
+        if not (force or is_due or _is_news(health, self._reported)):
+            return
+        if is_due:
+            self._is_registered = False  # A busy machine keeps one connection for hours.
+        self._recorder.sync()
+        self.clock_skew_s = check_in(self._connect(route), route.signer, health)
+        self._reported = health
+        self._next_check_in = time.monotonic() + self.interval_s * random.uniform(0.8, 1.2)
 
     def _connect(self, route: Route) -> Uplink:
         if self._open is None or self._open[0] != route:
             self._disconnect()
-            self._open = (route, self._connection.enter_context(open_uplink(route.address, route.credential)))
+            uplink = open_uplink(route.address, route.credential, route.folder)
+            self._open = (route, self._connection.enter_context(uplink))
+        if not self._is_registered:
+            # The database may have been set up again, or restored, and our account cannot look.
+            register(self._open[1], route.signer, self._health())
+            self._is_registered = True
+        self._last_used = time.monotonic()
         return self._open[1]
 
     def _disconnect(self) -> None:
-        self._open = None
+        self._open, self._is_registered = None, False
+        # The next connection may be on another network.
+        self._batch_bytes = min(self._batch_bytes, FIRST_BATCH_BYTES)
         with suppress(FleetError, OSError):
             self._connection.close()
+
+
+def next_batch_bytes(limit: int, size: int, took_s: float, target_s: float) -> int:
+    """The limit for the next batch, after one of `size` bytes under `limit`."""
+    fitting = int(size * target_s / max(took_s, target_s / BATCH_STEP))
+    if took_s > target_s:
+        return max(fitting, SMALL_BATCH_BYTES)
+    # A small batch's time is mostly round trips, so it is no reason to lower the limit.
+    return min(max(fitting, limit), BATCH_BYTES)
 
 
 def _is_news(health: Health, reported: Health | None) -> bool:

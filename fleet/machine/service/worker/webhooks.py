@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 # Reports wait in memory. Past this many the oldest make way: the logger has the full trail.
 MAX_WAITING = 500
 TIMEOUT_S = 10
-LONGEST_BACKOFF_S = 300
+LONGEST_BACKOFF_S = 45
+# A refused report is not sent again, and the next may be days away, so its problem shows only for this long.
+REFUSAL_SHOWN_S = 3600
 MAX_DETAIL = 300
 _WORTH_RETRYING = (408, 425, 429)
 # Chat tools read these as links, mentions and the end of a code span.
@@ -34,11 +36,21 @@ class Sender:
         self._on_attempt = on_attempt
         self.token: str | None = None
         self.ca_pem = ""
-        self.problem = ""
+        self._problem = ""
+        self._tried_at = 0.0
         self.is_retired = False
         self._waiting: deque[bytes] = deque(maxlen=MAX_WAITING)
         self._lock = threading.Lock()
         self._is_sending = False
+
+    @property
+    def problem(self) -> str:
+        return self._problem if time.monotonic() - self._tried_at < REFUSAL_SHOWN_S else ""
+
+    def configure(self, webhook: Webhook, token: str | None, ca_pem: str) -> None:
+        """A failure under other settings says nothing about these."""
+        if (webhook, token, ca_pem) != (self.webhook, self.token, self.ca_pem):
+            self.webhook, self.token, self.ca_pem, self._problem = webhook, token, ca_pem, ""
 
     def offer(self, record: Pending, machine: str) -> None:
         if record.draft.event == "probe" or not triggers_of(record) & set(self.webhook.on):
@@ -65,16 +77,16 @@ class Sender:
 
     def _try_to_send(self, body: bytes) -> bool:
         """Make one attempt. Returns whether the report is done with: sent, or refused permanently."""
-        name = self.webhook.name
+        name, self._tried_at = self.webhook.name, time.monotonic()
         if self.webhook.token and not self.token:
-            self.problem = f"The webhook {name} needs a token, and the keyring has none for it."
+            self._problem = f"The webhook {name} needs a token, and the keyring has none for it."
             return False
         try:
             status = post(self.webhook, self.token or "", self.ca_pem, body)
         except Exception as error:
-            self.problem = f"The webhook {name} cannot be reached ({_kind_of(error)})."
+            self._problem = f"The webhook {name} cannot be reached ({_kind_of(error)})."
             return False
-        self.problem = "" if status < 300 else f"The webhook {name} answered with status {status}."
+        self._problem = "" if status < 300 else f"The webhook {name} answered with status {status}."
         return status < 500 and status not in _WORTH_RETRYING
 
 
