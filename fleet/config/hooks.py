@@ -105,6 +105,10 @@ class Hook(Section):
     """Seconds. The default is 60, and 300 for `check`."""
     fail_closed: bool = False
     """Block the action when the hook fails."""
+    blocks_everyday_actions: bool = False
+    """true says that the hook is meant to stop actions such as `git status`. Otherwise that fails the install."""
+    self_test: bool = True
+    """false keeps the installer from trying it, for a hook that works only in a developer's own account."""
     loop_limit: Annotated[int, Field(gt=0)] | None = None
     """On stop and subagentStop: how often the agent may be sent back. The default is 5; null is no limit."""
 

@@ -49,6 +49,9 @@ class AdminHook(Struct, frozen=True, kw_only=True, omit_defaults=True):
     kind: HookKind
     options: HookOptions
     entry: EntryOptions
+    # For the installer, which tries the hook.
+    self_test: bool = True
+    blocks_everyday_actions: bool = False
 
 
 class Webhook(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -13,7 +13,7 @@ version: 1
 hooks:
   beforeShellExecution:
     - script: judge.py
-    - {script: judge.py, fail_closed: true, timeout: 8}
+    - {script: judge.py, fail_closed: true, timeout: 8, self_test: false}
     - script: {linux: plain.sh}
   beforeReadFile:
     - script: judge.py

@@ -5,6 +5,9 @@ import json
 from fleet.agents.cursor.events import EVENTS
 from fleet.formats.outcome import Permission
 
+# A hook that exits with it blocks the action.
+BLOCKING_STATUS = 2
+
 
 def reply_for(
     event: str, permission: Permission = "allow", user_message: str = "", agent_message: str = ""

@@ -6,12 +6,10 @@ from pathlib import Path
 
 from fleet.agents.cursor.events import EVENTS
 from fleet.agents.cursor.payload import Payload
-from fleet.agents.cursor.replies import reply_for
+from fleet.agents.cursor.replies import BLOCKING_STATUS, reply_for
 from fleet.errors import FleetError
 from fleet.formats.release import AdminHook
 from fleet.machine.admin_hooks.process import powershell, run_program, time_allowed
-
-BLOCKING_STATUS = 2
 
 
 def run_script(script: Path, hook: AdminHook, payload: Payload) -> dict[str, object]:

@@ -24,6 +24,7 @@ from fleet.machine.installer.running import (
 )
 from fleet.machine.installer.self_test import self_test
 from fleet.machine.installer.step import Run
+from fleet.machine.installer.trial import try_hooks
 from fleet.machine.platforms.interface import path_command_of, secret_store_of, service_manager_of
 from fleet.machine.platforms.secrets.names import LOGGER
 from fleet.machine.spool.inbox import leave_note
@@ -137,6 +138,11 @@ def _switch(run: Run, request: Request, target: WantedVersion, status: Status | 
     status = converge_service(run, status, wanted.runtime, may_restart=not request.by_service)
     if not run.check:
         run.answer.probe = self_test(layout, release)
+        # A rollback must not wait on it, and the machine has run that version before.
+        if request.action == "install" and not any(
+            is_same(each, wanted) for each in (installed, installed.previous) if each
+        ):
+            try_hooks(run, release)
         save_installed(layout, wanted)
     run.take(hooks_steps(layout, entries_for(layout, release)))
     _converge_command(run)

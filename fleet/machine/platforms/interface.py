@@ -4,6 +4,7 @@ The function after each protocol picks the implementation for an install, and im
 the layout's platform, so that a sandbox never reaches the real service manager.
 """
 
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol
@@ -190,3 +191,12 @@ def run_hook(layout: Layout, command: str, stdin: bytes) -> "CompletedProcess[by
         from fleet.machine.platforms.posix import shell
 
     return shell.run_hook(layout, command, stdin)
+
+
+def has_plain_user(layout: Layout) -> bool:
+    """Whether `run_hook` can do without an administrator's rights here."""
+    if sys.platform == "win32":
+        from fleet.machine.platforms.windows.powershell import starts_unprivileged
+
+        return starts_unprivileged(layout)
+    return layout.scope == "enterprise" or os.geteuid() != 0

@@ -114,3 +114,10 @@ def run_hook(layout: Layout, command: str, stdin: bytes) -> subprocess.Completed
         return _run(layout, [str(_powershell()), *OPTIONS, powershell_wrapper(command, str(payload))])
     finally:
         payload.unlink(missing_ok=True)
+
+
+def starts_unprivileged(layout: Layout) -> bool:
+    if not security.is_administrator():
+        return True
+    arguments = [str(_powershell()), *OPTIONS, "exit"]
+    return layout.scope == "enterprise" and _run_unprivileged(arguments).returncode != STATUS_DLL_INIT_FAILED
