@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, get_args
+from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
 from fleet.durations import parse_duration
 from fleet.errors import FleetError
 from fleet.rollout.ansible.command import Access
-from fleet.rollout.results import HostOutcome, HostResult, Report
+from fleet.rollout.results import Difference, HostOutcome, HostResult, Report
 from fleet.rollout.start import start_push
 from fleet.terminal.output import print_json, say
 from fleet.wording import plain
@@ -26,6 +26,7 @@ ProbeTimeoutOption = Annotated[
 ]
 INTERRUPTED = 130
 _COLORS = {"changed": "yellow", "unchanged": "green", "failed": "red", "undone": "magenta", "interrupted": "red"}
+_DIFF_COLORS = {"+": "green", "-": "red", "~": "yellow"}
 _NAMES_SHOWN = 20
 
 
@@ -34,12 +35,19 @@ class ReportPrinter:
 
     def __init__(self, *, as_json: bool, check: bool = False) -> None:
         self.as_json, self.check = as_json, check
-        self.report = Report(self._print_step, self._print_result)
-        self.extra: dict[str, Any] = {}
+        self.report = Report(self._print_step, self._print_result, self._print_difference, self._print_warning)
         self._printed: dict[str, HostResult] = {}
 
     def _print_step(self, text: str) -> None:
         say(plain(text), bold=True, err=self.as_json)
+
+    def _print_difference(self, difference: Difference) -> None:
+        say(f"On {list_hosts(difference.hosts)} ({plain(difference.profile)}):", bold=True, err=self.as_json)
+        for line in difference.lines:
+            say(f"  {plain(line)}", _DIFF_COLORS.get(line.lstrip()[:1]), err=self.as_json)
+
+    def _print_warning(self, text: str) -> None:
+        say(f"Note: {plain(text)}", "yellow", err=self.as_json)
 
     def _label(self, state: HostOutcome) -> str:
         return "would change" if self.check and state == "changed" else state
@@ -58,8 +66,13 @@ class ReportPrinter:
         counts = Counter(result.state for result in results)
         if self.as_json:
             hosts = [_host_json(result) for result in results]
-            outcome = {"halted": report.halted, "interrupted": interrupted, "check": self.check, "notes": report.notes}
-            print_json({"releases": report.releases, "hosts": hosts, "summary": counts, **outcome, **self.extra})
+            outcome = {"halted": report.halted, "interrupted": interrupted, "check": self.check}
+            details = {
+                "notes": [*report.warnings, *report.notes],
+                "diffs": [difference._asdict() for difference in report.differences],
+                "origin": report.origin or None,
+            }
+            print_json({"releases": report.releases, "hosts": hosts, "summary": counts, **outcome, **details})
             return
         for result in results:
             if result.host not in self._printed and (interrupted or result.state != "skipped"):

@@ -101,7 +101,7 @@ class ConfigFile:
 
     @cached_property
     def _document(self) -> Any:
-        return _parse(self._file, self._content)
+        return parse_yaml(self._file, self._content)
 
     @cached_property
     def _whole(self) -> Config:
@@ -117,7 +117,7 @@ class ConfigFile:
             document = self._document
         except UsageError:
             content = _lines_of(content, _keys_for(key, _top_keys(content)))
-            document = _parse(self._file, content)
+            document = parse_yaml(self._file, content)
             is_hidden = key not in document and re.search(rb"(?m)^[^#\w\n]*%b\W*:" % key.encode(), self._content)
             if "version" not in document or is_hidden:
                 raise
@@ -160,7 +160,7 @@ def _lines_of(content: bytes, sections: list[str]) -> bytes:
     return b"\n".join(lines)
 
 
-def _parse(file: Path, content: bytes) -> Any:
+def parse_yaml(file: Path, content: bytes) -> Any:
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 

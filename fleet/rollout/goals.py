@@ -4,13 +4,17 @@ import functools
 from collections.abc import Callable
 
 from fleet.config.checks import checked_release
+from fleet.errors import FleetError
 from fleet.formats.release import Release
 from fleet.health.desired import DesiredState
-from fleet.rollout.plan.deploy import next_issued
+from fleet.rollout.held_code import vetted_goals
+from fleet.rollout.plan.code import is_runtime_id
+from fleet.rollout.plan.deploy import last_choice, next_issued
 from fleet.rollout.plan.goal import Goal
 from fleet.rollout.plan.selection import Selection, select_pending
 from fleet.rollout.push import Push
 from fleet.store.client.connection import logger_time
+from fleet.store.deploys import read_last_choices
 from fleet.store.desired import stored_release
 
 # Gives the tokens of a release's webhooks, by name.
@@ -28,15 +32,27 @@ def compiled_goals(push: Push, hosts: list[str], desired: DesiredState, tokens_o
 
 
 def stored_goals(push: Push, hosts: list[str], desired: DesiredState, tokens_of: TokensOf) -> dict[str, Goal]:
-    """What the desired state gives each host."""
-    issued = max([int(logger_time(push.db).timestamp()), *(chosen.issued for chosen in desired.values())])
+    """What the desired state gives each host. Send them only after `vetted_goals`."""
+    context, last_deploys = push.context, read_last_choices(push.db)
     release_of, goals = functools.cache(functools.partial(stored_release, push.db)), {}
     for host in hosts:
-        if chosen := push.context.choice_of(host, desired):
-            release = release_of(chosen.release)
+        if chosen := context.choice_of(host, desired):
+            if not all(map(is_runtime_id, chosen.runtimes.values())):
+                raise FleetError(
+                    f"The logger's entry for {chosen.profile} names a runtime that is no id, so it was tampered with.",
+                    "Run `fleet deploy` to choose again.",
+                )
+            release, issued = release_of(chosen.release), last_choice(context, desired, host, last_deploys.get(host, 0))
             goals[host] = Goal(release, push.runtimes | chosen.runtimes, issued, tokens_of(release))
             push.report.releases[chosen.profile] = chosen.release
     return goals
+
+
+def pending_goals(push: Push, desired: DesiredState, tokens_of: TokensOf) -> tuple[Selection, dict[str, Goal]]:
+    """The hosts for `--pending`, and what may be sent to them."""
+    selection = pending_selection(push, desired)
+    goals = vetted_goals(push, stored_goals(push, selection.hosts, desired, tokens_of))
+    return selection._replace(hosts=list(goals)), goals
 
 
 def pending_selection(push: Push, desired: DesiredState) -> Selection:

@@ -2,15 +2,24 @@
 
 import time
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
+from fleet.config.load import DEFAULT_NAME
 from fleet.config.settings import Settings
 from fleet.errors import FleetError
 from fleet.rollout.plan.context import make_context
 from fleet.rollout.plan.goal import Goal, install_job
-from fleet.rollout.plan.outcomes import after_missing_probe, awaiting_probe, surprises, without_probe
+from fleet.rollout.plan.outcomes import (
+    after_missing_probe,
+    awaiting_probe,
+    surprises,
+    with_newer_install_explained,
+    without_probe,
+)
 from fleet.rollout.registry import Registry
 from fleet.rollout.results import GOOD, HostResult, Report
 from fleet.rollout.transport import REACH, STATUS, Job, Transport
+from fleet.store.checkins import latest_check_ins
 from fleet.store.client.connection import Database
 from fleet.store.desired import Progress, read_progress, set_progress
 from fleet.store.live_findings import clear_live_findings
@@ -33,6 +42,7 @@ class Push:
         probe_timeout_s: float,
         *,
         other_inventory: bool = False,
+        config_file: Path | None = None,
     ) -> None:
         """`runtimes` are those of this version of fleet: target -> runtime id."""
         self.transport, self.db, self.runtimes, self.report = transport, db, runtimes, report
@@ -41,10 +51,19 @@ class Push:
         self.context = make_context(
             config, transport.inventory(), self.registry.machines, progress, other_inventory=other_inventory
         )
+        self.config_file = config_file.absolute() if config_file else config.folder / DEFAULT_NAME
         self._probe_timeout_s = probe_timeout_s
         # A probe record's id -> the result that waits for it.
         self._unproven: dict[str, HostResult] = {}
         self._last_poll = 0.0
+
+    def read_check_ins(self) -> None:
+        """Add to the context what each host last said that it runs."""
+        context = self.context
+        machines = {host: context.machines[host] for host in context.hosts if context.is_bound(host)}
+        latest = latest_check_ins(self.db, {machine.id: machine.public_key for machine in machines.values()})
+        found = {host: latest[machine.id].health for host, machine in machines.items() if machine.id in latest}
+        self.context = context._replace(check_ins={host: health for host, health in found.items() if health})
 
     def install_jobs(self, hosts: Iterable[str], goals: Mapping[str, Goal], *, force: bool = False) -> dict[str, Job]:
         groups_of, needs_renewal = self.context.groups_of, self.registry.needs_renewal
@@ -100,7 +119,7 @@ class Push:
         elif result.state in GOOD:
             self.registry.drop_unused(result.host)
         if result.state not in GOOD:
-            self.report.add(result)
+            self.report.add(with_newer_install_explained(result))
         elif result.answer and (probe := result.answer.probe) and probe not in self._unproven:
             self._unproven[probe] = result
             self.report.results[result.host] = awaiting_probe(result)

@@ -35,17 +35,41 @@ def installer_result(host: str, answer: Answer) -> HostResult:
     return HostResult(host, "changed" if answer.changes else "unchanged", ", ".join(answer.changes), "", answer)
 
 
+class Difference(NamedTuple):
+    """What changes for some hosts of one profile."""
+
+    profile: str
+    hosts: list[str]
+    lines: list[str]
+
+
 @dataclass
 class Report:
     """A command's results. It is updated as the command runs, so that it is accurate after an interrupt too."""
 
     on_step: Callable[[str], None] = lambda _: None
     on_result: Callable[[HostResult], None] = lambda _: None
+    on_difference: Callable[[Difference], None] = lambda _: None
+    on_warning: Callable[[str], None] = lambda _: None
     results: dict[str, HostResult] = field(default_factory=dict)
     # Profile -> release id.
     releases: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     halted: str = ""
+    differences: list[Difference] = field(default_factory=list)
+    # Notes that an admin must see before any host is changed.
+    warnings: list[str] = field(default_factory=list)
+    # Where a deploy came from: its commit, whether the tree was dirty, and fleet's version.
+    origin: dict[str, object] = field(default_factory=dict)
+
+    def add_difference(self, difference: Difference) -> None:
+        self.differences.append(difference)
+        self.on_difference(difference)
+
+    def warn(self, *warnings: str) -> None:
+        for warning in warnings:
+            self.warnings.append(warning)
+            self.on_warning(warning)
 
     def expect(self, hosts: list[str]) -> None:
         self.results |= {host: HostResult(host, "skipped", "Its turn did not come.") for host in hosts}

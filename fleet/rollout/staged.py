@@ -1,22 +1,33 @@
-"""Running a rollout: the preflight, each wave in turn, and the undo when too many hosts fail."""
+"""Running a rollout: the preflight, each wave and its soak in turn, and the undo after a halt."""
 
+import math
 import time
+from collections import defaultdict
 from collections.abc import Mapping
+from datetime import datetime
 
-from fleet.rollout.plan.context import WAITING
+from fleet.config.compile import policy_groups, profile_name
+from fleet.durations import parse_duration
+from fleet.rollout.denials import Move, denial_jump
+from fleet.rollout.plan.canaries import awaiting_canary, stand_ins, trial_of, will_move
+from fleet.rollout.plan.context import WAITING, Trial
 from fleet.rollout.plan.goal import Goal, undo_job
-from fleet.rollout.plan.halting import RolloutTally, add_results, why_halt, why_superseded
-from fleet.rollout.plan.outcomes import after_undo, count_first_installs
+from fleet.rollout.plan.halting import RolloutTally, add_results, add_soak, why_halt, why_superseded
+from fleet.rollout.plan.outcomes import after_soak, after_undo, count_first_installs
 from fleet.rollout.plan.selection import Selection, needs_preflight
-from fleet.rollout.plan.waves import empty_groups, plan_waves, small_wave
+from fleet.rollout.plan.waves import empty_groups, plan_waves
 from fleet.rollout.push import Push
+from fleet.rollout.transport import STATUS
+from fleet.store.client.connection import logger_time
 from fleet.store.desired import read_desired
-from fleet.wording import counted
+from fleet.wording import counted, span
 
 # A large wave is checked after this many times `forks` hosts, so that it halts early.
 BATCH_IN_FORKS = 5
 # `--pending` leaves waiting hosts alone only while their mark is fresh.
 MARK_WAITING_EVERY_S = 600
+SOAK_CHECK_EVERY_S = 15
+SOAK_LINE_EVERY_S = 60
 
 
 class Halt(Exception):
@@ -25,12 +36,30 @@ class Halt(Exception):
 
 
 class StagedRollout:
-    def __init__(self, push: Push, selection: Selection, goals: Mapping[str, Goal], *, force: bool = False) -> None:
+    def __init__(
+        self,
+        push: Push,
+        selection: Selection,
+        goals: Mapping[str, Goal],
+        *,
+        force: bool = False,
+        accept_denials: bool = False,
+    ) -> None:
         self._push, self._report, self._settings = push, push.report, push.context.config.rollout
         self._selection, self._goals, self._force = selection, goals, force
         self._waves = plan_waves([push.context.hosts[host] for host in selection.hosts], self._settings.waves)
         self._last_marked = 0.0
-        self.tally = RolloutTally(tried=selection.healthy, is_proven=selection.healthy > 0)
+        self._accept_denials = accept_denials
+        self._soak_s = parse_duration(self._settings.soak).total_seconds() if self._settings.soak else 0
+        self._soaked: frozenset[str] = frozenset()
+        # The last wave that was sent, and when each host was, by the logger's clock.
+        self._wave = 0
+        self._sent_at: dict[str, datetime] = {}
+        # Profile -> the ids of its machines, whatever the limit.
+        self._machines_of: defaultdict[str, set[str]] = defaultdict(set)
+        for machine in push.context.machines.values():
+            self._machines_of[profile_name(policy_groups(push.context.config, machine.groups))].add(machine.id)
+        self.tally = RolloutTally(tried=selection.healthy)
 
     def run(self) -> None:
         """Bring the hosts to their goals. A rollout that stops early raises Halt, after any undo."""
@@ -66,30 +95,104 @@ class StagedRollout:
 
     def _run_wave(self, wave: list[str], number: int) -> None:
         title = f"Wave {number} of {len(self._waves)}"
-        if wave and number > 1 and not self.tally.is_proven:
-            wave = self._push.reach(wave)
-            while wave and not self.tally.is_proven:
-                small = small_wave(wave)
-                self._report.on_step(f"{title}: no host has proved the release yet, so {len(small)} first")
-                self._run_hosts(small, number)
-                wave = wave[len(small) :]
+        # The first wave is the admin's own choice of canaries.
+        if number > 1:
+            wave = self._run_canaries(wave, number, title)
         if wave:
             self._report.on_step(f"{title}: {counted(len(wave), 'host')}")
             self._run_hosts(wave, number)
 
+    def _run_canaries(self, wave: list[str], number: int, title: str) -> list[str]:
+        """Send a few hosts ahead until each profile that the wave changes is proved and soaked. Returns the rest."""
+        context, knows_who_sleeps = self._push.context, False
+        while True:
+            if any(will_move(context, host, self._goals[host]) for host in wave):
+                self._soak()
+            if not (waiting := awaiting_canary(context, wave, self._goals, self._proven())):
+                return wave
+            first = stand_ins(waiting)
+            profiles = ", ".join(sorted({trial.profile for trial in waiting}))
+            self._report.on_step(f"{title}: no host has proved the release for {profiles} yet, so {len(first)} first")
+            self._run_hosts(first, number)
+            done = set(first)
+            if not knows_who_sleeps and any(self._report.results[host].state == "unreachable" for host in first):
+                # One round finds the sleepers, who would otherwise be tried three at a time.
+                waiting = awaiting_canary(context, [h for h in wave if h not in done], self._goals, self._proven())
+                asked = [host for hosts in waiting.values() for host in hosts]
+                done |= set(asked) - set(self._push.reach(asked))
+                knows_who_sleeps = bool(asked)
+            wave = [host for host in wave if host not in done]
+
+    def _trial_of(self, host: str) -> Trial:
+        return trial_of(self._push.context, host, self._goals[host])
+
+    def _proven(self) -> set[Trial]:
+        return {*self._selection.proven, *map(self._trial_of, self.tally.canaries)}
+
     def _run_hosts(self, hosts: list[str], number: int) -> None:
         push, size = self._push, BATCH_IN_FORKS * self._settings.forks
-        self.tally = self.tally._replace(tried=self.tally.tried + len(hosts))
+        self.tally, self._wave = self.tally._replace(tried=self.tally.tried + len(hosts)), number
         for start in range(0, len(hosts), size):
             batch = hosts[start : start + size]
             self._stop_if_superseded(batch)
-            if time.monotonic() - self._last_marked > MARK_WAITING_EVERY_S:
-                self._mark_waiting()
+            self._renew_waiting()
+            self._sent_at |= dict.fromkeys(batch, logger_time(push.db))
             results = push.send(push.install_jobs(batch, self._goals, force=self._force))
             self.tally = add_results(self.tally, results, self._goals, self._selection.excused)
             push.save_progress(batch, self._goals, number)
-            if reason := why_halt(self.tally, self._settings.max_failures, number):
+            self._halt_on_failures()
+            self._halt_on_denials()
+
+    def _soak(self) -> None:
+        """Watch the hosts that have moved since the last soak, then check every host that has moved."""
+        # `--pending` does not wait for a release that healthy hosts of the profile run already.
+        fresh = [h for h in self.tally.canaries - self._soaked if self._trial_of(h) not in self._selection.proven]
+        if not (self._soak_s and fresh):
+            return
+        end, next_line = time.monotonic() + self._soak_s, 0.0
+        while (left := end - time.monotonic()) > 0:
+            if time.monotonic() >= next_line:
+                self._report.on_step(
+                    f"Soak: watching {counted(len(self.tally.canaries), 'host')}, {span(math.ceil(left))} left."
+                    " Ctrl-C halts the rollout."
+                )
+                next_line = time.monotonic() + max(SOAK_LINE_EVERY_S, self._soak_s / 20)
+            time.sleep(min(left, SOAK_CHECK_EVERY_S))
+            self._stop_if_superseded(fresh)
+            self._renew_waiting()
+            self._halt_on_denials()
+        self._soaked = self.tally.canaries
+        self._check_again(sorted(self._soaked))
+
+    def _check_again(self, hosts: list[str]) -> None:
+        report, check_ins, results = self._report, self._push.context.check_ins, []
+        report.on_step(f"Soak: checking {counted(len(hosts), 'host')} again")
+        for host, status in self._push.transport.run(dict.fromkeys(hosts, STATUS)).items():
+            earlier_faults = [problem.code for problem in check_ins[host].problems] if host in check_ins else []
+            results.append(after_soak(report.results[host], status, earlier_faults))
+        report.add(*(result for result in results if result.state == "failed"))
+        self.tally = add_soak(self.tally, results)
+        self._halt_on_failures()
+
+    def _halt_on_failures(self) -> None:
+        if reason := why_halt(self.tally, self._settings.max_failures, self._wave):
+            raise Halt(reason, undo=True)
+
+    def _halt_on_denials(self) -> None:
+        if self._accept_denials:
+            return
+        context, moved = self._push.context, dict[str, dict[str, Move]]()
+        for host in {*self.tally.canaries, *self.tally.switched}:
+            if (answer := self._report.results[host].answer) and answer.machine:
+                move = Move(self._goals[host].release.id, self._sent_at[host])
+                moved.setdefault(context.profile_of(host), {})[answer.machine.id] = move
+        for profile, moves in sorted(moved.items()):
+            if reason := denial_jump(self._push.db, profile, moves, self._machines_of[profile] - moves.keys()):
                 raise Halt(reason, undo=True)
+
+    def _renew_waiting(self) -> None:
+        if time.monotonic() - self._last_marked > MARK_WAITING_EVERY_S:
+            self._mark_waiting()
 
     def _stop_if_superseded(self, hosts: list[str]) -> None:
         desired = read_desired(self._push.db)

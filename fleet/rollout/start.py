@@ -43,4 +43,6 @@ def start_push(
         runtimes = {target: runtime_id(target) for target in TARGETS}
         with open_logger(logger_address(config), config.logger.login_file if config.logger else None) as db:
             other = inventory is not None and Path(inventory).resolve() != Path(config.inventory).resolve()
-            yield Push(ansible, db, config, runtimes, report, probe_timeout_s, other_inventory=other)
+            yield Push(
+                ansible, db, config, runtimes, report, probe_timeout_s, other_inventory=other, config_file=config_file
+            )

@@ -201,8 +201,8 @@ def halt(db: Database, profile: str, release_id: str, reason: str) -> None:
 
 @driver_errors()
 def store_release(db: Database, release: Release) -> None:
-    # As text, since a rule's keys need not be valid field names.
-    db[RELEASES].update_one({"_id": release.id}, {"$setOnInsert": {"json": to_json(release).decode()}}, upsert=True)
+    # As text, since a rule's keys need not be valid field names. It replaces a copy that was tampered with.
+    db[RELEASES].update_one({"_id": release.id}, {"$set": {"json": to_json(release).decode()}}, upsert=True)
 
 
 @driver_errors()
@@ -212,7 +212,8 @@ def stored_release(db: Database, release_id: str) -> Release:
     if entry is None:
         raise FleetError(f"The logger does not hold release {release_id}.", "Run `fleet deploy`.")
     with suppress(ValueError):
-        if is_complete(release := from_json(entry["json"], Release)):
+        release = from_json(str(entry.get("json")), Release)
+        if release.id == release_id and is_complete(release):
             return release
     raise FleetError(
         f"The logger's copy of release {release_id} is from a newer fleet, or was changed.",

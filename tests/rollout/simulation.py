@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from fleet.config.host import Host
 from fleet.config.load import load_settings
-from fleet.formats.messages import Answer, Failure
+from fleet.formats.messages import Answer, Check, Failure
 from fleet.formats.release import Release
 from fleet.rollout.deploy import deploy, deploy_pending
 from fleet.rollout.preview import preview
@@ -39,6 +39,10 @@ class SimulatedHost:
     account: str = ""
     current: Version | None = None
     previous: Version | None = None
+    # When its release was chosen.
+    issued: int = 0
+    # What doctor finds wrong.
+    fault: Check | None = None
 
     def has_rule(self, rule=NO_DESTROY["id"]):
         return any(each.id == rule for each in self.current.release.policy.rules)
@@ -54,7 +58,7 @@ class Simulation:
         self.project, self.hosts, self.groups = project, {}, {}
         # The runtime of "this version of fleet".
         self.runtime = "t1"
-        self._limit = ()
+        self._limit, self._rounds = (), []
 
     def add(self, *names, **groups):
         self.hosts |= {name: SimulatedHost(name) for name in names}
@@ -66,16 +70,21 @@ class Simulation:
         for host in self.hosts.values():
             host.asleep = host.name in names
 
+    def waves(self, function, **options):
+        """Run `function`, and return its result with the hosts of each round of installs, as one word."""
+        self._rounds = []
+        return function(**options), self._rounds
+
     def push(self, limit=(), report=None, **options):
         """`limit` holds host names."""
         self._limit, config = limit, load_settings(self.project.folder / "fleet.yaml")
         return Push(self, self.project.db, config, {TARGET: self.runtime}, report or Report(), 0, **options)
 
     def command(self, function, *arguments, limit=(), succeeds=True, **options):
-        """Run a rollout's function as its command does. The report gains `states`, `steps` and `returned`."""
+        """Run a rollout's function as its command does. The report gains `states` and `steps`."""
         steps = []
         report = Report(on_step=steps.append)
-        report.returned = function(self.push(limit, report), *arguments, **options)
+        function(self.push(limit, report), *arguments, **options)
         is_pending = function is deploy_pending or options.get("pending")
         assert report.finish(may_reach_none=is_pending) == succeeds, report
         report.steps, report.states = steps, {host: result.state for host, result in report.results.items()}
@@ -99,6 +108,8 @@ class Simulation:
 
     def run(self, jobs, *, on_start=None, on_result=None, credential_for=None):
         results = {}
+        if installs := "".join(name for name, job in jobs.items() if job.uploads):
+            self._rounds.append(installs)
         for name, job in jobs.items():
             if on_start:
                 on_start(name)
@@ -117,11 +128,13 @@ class Simulation:
         answer = Answer(changes=[], notices=[], before=host.facts())
         if job.request.check:
             answer.installed_release = host.current.release
-            answer.changes += ["release"] * (host.current.release != job.request.release)
+            answer.changes += ["release"] * (job.request.release not in (None, host.current.release))
         elif job.request.action == "uninstall":
             host.key, host.account, host.current, host.previous = None, "", None, None
             answer.changes.append("removed")
-        elif job.request.action != "status":
+        elif job.request.action == "status":
+            answer.checks = [host.fault] if host.fault else []
+        else:
             self._converge(host, job, answer, credential_for)
         answer.machine = host.facts()
         return installer_result(host.name, answer)
@@ -134,6 +147,10 @@ class Simulation:
         wanted = host.current
         if job.request.action == "install":
             wanted = Version(job.request.release, job.uploads[TARGET])
+            if job.request.issued < host.issued and wanted != host.current and not job.request.force:
+                answer.failure = Failure(f"This machine has a newer install (release {host.current.release.id}).")
+                return
+            host.issued = job.request.issued if job.request.force else max(host.issued, job.request.issued)
         elif job.request.action == "rollback":
             assert (job.request.undo_release, job.request.undo_runtime) == (wanted.release.id, wanted.runtime)
             wanted = host.previous

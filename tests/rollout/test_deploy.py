@@ -25,7 +25,7 @@ def test_a_check_names_each_difference_once_and_changes_nothing(project, simulat
         "release, runtime",
         "first install (linux-x86_64)",
     ]
-    assert report.returned[("~ policy: mode enforce -> monitor",)] == ["a", "b"]
+    assert ("all", ["a", "b"], ["~ policy: mode enforce -> monitor"]) in report.differences
     assert simulation.check(pending=True).states == {"new": "changed"}
     assert (read_desired(project.db), project.accounts()) == before
 

@@ -29,7 +29,7 @@ def result(state, before="", after="", reason=""):
     [
         (result("changed", "old", NEW), "", 1, True, False, True),
         (result("changed", "", NEW), "", 1, True, False, False),
-        (result("unchanged", NEW, NEW), "", 1, True, False, False),
+        (result("unchanged", NEW, NEW), "", 1, False, False, False),
         (result("failed", "old", NEW), "", 1, False, True, True),
         (result("failed", "old", "old"), "", 1, False, True, False),
         (result("failed", "old", "old"), "a", 0, False, False, False),
@@ -40,7 +40,7 @@ def result(state, before="", after="", reason=""):
 )
 def test_only_a_failure_that_the_release_could_cause_counts(given, excused, tried, proven, failed, switched):
     tally = add_results(RolloutTally(tried=1), [given], {"a": GOAL}, excused)
-    assert (tally.tried, tally.is_proven, bool(tally.failures), "a" in tally.switched) == (
+    assert (tally.tried, "a" in tally.canaries, bool(tally.failures), "a" in tally.switched) == (
         tried,
         proven,
         failed,

@@ -60,7 +60,7 @@ def test_sleepers_prove_nothing_and_cron_follows_a_rollback(project, simulation)
     project.configure(rollout={"waves": ["canary"]}, rules=[NO_DESTROY])
     report = simulation.deploy()
     assert report.states == {"a": "unreachable", "b": "changed", "c": "changed"}
-    assert "Wave 2 of 2: no host has proved the release yet, so 1 first" in report.steps
+    assert "Wave 2 of 2: no host has proved the release for all yet, so 1 first" in report.steps
     assert simulation.pending().states == {"a": "unreachable"}
     simulation.sleep()
     assert simulation.pending().states == {"a": "changed"}

@@ -8,14 +8,12 @@ import typer
 
 from fleet.cli.access import ask_password, with_access
 from fleet.cli.options import ConfigOption, InventoryOption, LimitOption
-from fleet.cli.pushing import PROBE_TIMEOUT, ProbeTimeoutOption, ReportPrinter, list_hosts, pushing
+from fleet.cli.pushing import PROBE_TIMEOUT, ProbeTimeoutOption, ReportPrinter, pushing
 from fleet.config.tokens import token_source
 from fleet.errors import UsageError
 from fleet.rollout.ansible.command import Access
 from fleet.terminal.output import JsonOption, caution, print_json, say
 from fleet.wording import plain
-
-_DIFF_COLORS = {"+": "green", "-": "red", "~": "yellow"}
 
 
 @with_access
@@ -29,7 +27,10 @@ def run(
         bool,
         typer.Option("--pending", help="Bring only the machines that are behind or unwell to the desired release."),
     ] = False,
-    force: Annotated[bool, typer.Option("--force", help="Replace even an install that was chosen later.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Go back to an older commit or fleet, and replace a later install.")
+    ] = False,
+    accept_denials: Annotated[bool, typer.Option("--accept-denials", help="Go on although denials jump.")] = False,
     ask_tokens: Annotated[bool, typer.Option("--ask-tokens", help="Ask for the webhooks' tokens again.")] = False,
     probe_timeout: ProbeTimeoutOption = PROBE_TIMEOUT,
     export: Annotated[
@@ -69,16 +70,8 @@ def run(
         if check:
             from fleet.rollout.preview import preview
 
-            _show_differences(printer, preview(push, tokens_of, pending=pending, force=force))
+            preview(push, tokens_of, pending=pending, force=force)
         elif pending:
-            deploy_pending(push, tokens_of)
+            deploy_pending(push, tokens_of, accept_denials=accept_denials)
         else:
-            deploy(push, tokens_of, force=force)
-
-
-def _show_differences(printer: ReportPrinter, differences: dict[tuple[str, ...], list[str]]) -> None:
-    printer.extra["diffs"] = [{"hosts": sorted(hosts), "lines": lines} for lines, hosts in differences.items()]
-    for lines, hosts in {} if printer.as_json else differences.items():
-        say(f"On {list_hosts(hosts)}:", bold=True)
-        for line in lines:
-            say(f"  {plain(line)}", _DIFF_COLORS.get(line.lstrip()[:1]))
+            deploy(push, tokens_of, force=force, accept_denials=accept_denials)

@@ -12,6 +12,12 @@ _INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
 
 def git(folder: Path, *arguments: str) -> str | None:
     """What git printed, or None if it failed."""
+    printed = git_output(folder, *arguments)
+    return None if printed is None else os.fsdecode(printed).rstrip("\r\n")
+
+
+def git_output(folder: Path, *arguments: str) -> bytes | None:
+    """The same, byte for byte."""
     try:
         done = subprocess.run(
             # The file monitor is a program that the repository's own configuration can name.
@@ -23,4 +29,4 @@ def git(folder: Path, *arguments: str) -> str | None:
         )
     except FileNotFoundError as error:
         raise FleetError("git is not on PATH.", "Install git.") from error
-    return os.fsdecode(done.stdout).rstrip("\r\n") if done.returncode == 0 else None
+    return done.stdout if done.returncode == 0 else None

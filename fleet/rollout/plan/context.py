@@ -7,6 +7,7 @@ from fleet.config.compile import policy_groups, profile_name
 from fleet.config.host import Host
 from fleet.config.settings import Settings
 from fleet.errors import FleetError
+from fleet.formats.checkin import Health
 from fleet.health.desired import DesiredState, choice_for
 from fleet.rollout.transport import Inventory
 from fleet.store.desired import Desired, Progress
@@ -14,6 +15,13 @@ from fleet.store.registry import Machine
 
 # The states of a Progress that are not a HostOutcome.
 WAITING, UNINSTALLED = "waiting", "uninstalled"
+
+
+class Trial(NamedTuple):
+    """A release on the hosts of one profile: what a canary proves."""
+
+    profile: str
+    release: str
 
 
 class RolloutContext(NamedTuple):
@@ -28,6 +36,8 @@ class RolloutContext(NamedTuple):
     progress: Mapping[str, Progress]
     # Whether hosts were left out on purpose. A release is then chosen for these hosts alone, not for their profiles.
     is_partial: bool
+    # Host -> its last signed check-in before the command. Only commands that send a release read these.
+    check_ins: Mapping[str, Health] = {}
 
     def groups_of(self, host: str) -> list[str]:
         return policy_groups(self.config, self.hosts[host].groups)

@@ -7,7 +7,7 @@ from fleet.config.compile import profile_name
 from fleet.health.desired import DesiredState, deployed_profile
 from fleet.rollout.plan.context import RolloutContext
 from fleet.rollout.plan.goal import Goal
-from fleet.store.desired import FOLLOWS_PROFILE, Choose, Desired, choose_groups, host_key, version_of
+from fleet.store.desired import FOLLOWS_PROFILE, GROUPS, Choose, Desired, choose_groups, host_key, version_of
 
 # The `issued` of an inherited version: earlier than every real deploy.
 _BEFORE_ANY_DEPLOY = 1
@@ -16,6 +16,18 @@ _BEFORE_ANY_DEPLOY = 1
 def next_issued(desired: DesiredState, now: datetime) -> int:
     """A time later than every earlier choice, so that of two commands at once each machine follows the later."""
     return max([int(now.timestamp()), *(chosen.issued + 1 for chosen in desired.values())])
+
+
+def last_choice(context: RolloutContext, desired: DesiredState, host: str, last_deploy: int) -> int:
+    """When the logger last chose anything for this host. `last_deploy` is 0 if it recorded none.
+
+    `--pending` sends this and never the present time. So a machine that was given a later choice, which a logger that
+    was restored from a backup has lost, keeps it.
+    """
+    chosen, machine = context.choice_of(host, desired), context.machines.get(host)
+    # A host that moved to another group had the choices of its earlier profile.
+    keys = [GROUPS, host_key(host), profile_name(machine.groups) if machine else ""]
+    return max(last_deploy, chosen.issued if chosen else 0, *(desired[key].issued for key in keys if key in desired), 0)
 
 
 def choices_differ(one: Desired | None, other: Desired | None) -> bool:

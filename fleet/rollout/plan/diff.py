@@ -34,6 +34,8 @@ def _parts(release: Release) -> dict[str, Document]:
         "events": {"registered": release.events},
         "logger": to_document(logger or {}),
     }
+    if release.check_in_s:
+        parts["verify"] = {"check_in_interval": f"{release.check_in_s}s"}
     for rule in map(to_document, policy.rules):
         parts[f"rule {rule.pop('id')}"] = rule
     for hook in release.hooks:

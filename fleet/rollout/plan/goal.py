@@ -16,6 +16,9 @@ class Goal(NamedTuple):
     # Webhook name -> token.
     tokens: dict[str, str]
 
+    def is_met_by(self, release: str, runtime: str) -> bool:
+        return release == self.release.id and runtime in self.runtimes.values()
+
     def __repr__(self) -> str:
         """Without the tokens."""
         return f"Goal(release={self.release.id!r}, runtimes={self.runtimes}, issued={self.issued})"

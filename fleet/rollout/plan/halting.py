@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from fleet.formats.messages import MachineFacts
 from fleet.rollout.plan.goal import Goal
+from fleet.rollout.plan.outcomes import has_newer_install
 from fleet.rollout.plan.waves import share_of
 from fleet.rollout.results import GOOD, HostResult
 from fleet.store.desired import Desired
@@ -17,8 +18,8 @@ class RolloutTally(NamedTuple):
 
     # The hosts that max_failures is a share of: those of the current wave too, less those that proved nothing.
     tried: int = 0
-    # Whether any host is healthy on its goal.
-    is_proven: bool = False
+    # The hosts whose release or runtime really changed, or that got a first install, and that are healthy on it.
+    canaries: frozenset[str] = frozenset()
     # The failures that a release could have caused.
     failures: tuple[HostResult, ...] = ()
     # The hosts that were moved to another release or runtime, each with what it runs now. A halt undoes these.
@@ -29,21 +30,36 @@ def add_results(
     tally: RolloutTally, results: Iterable[HostResult], goals: Mapping[str, Goal], excused: Collection[str] = ()
 ) -> RolloutTally:
     """Count results of hosts that `tally.tried` includes already."""
-    tried, is_proven, failures, switched = tally.tried, tally.is_proven, [*tally.failures], {**tally.switched}
+    tried, canaries, failures, switched = tally.tried, {*tally.canaries}, [*tally.failures], {**tally.switched}
     for result in results:
         goal, answer = goals[result.host], result.answer
         before, after = (answer.before, answer.machine) if answer else (None, None)
         if before and after and (before.release, before.runtime) != (after.release, after.runtime):
             switched[result.host] = after
-        ran_it_already = before and before.release == goal.release.id and before.runtime in goal.runtimes.values()
+        ran_it_already = before and goal.is_met_by(before.release, before.runtime)
         if result.state in GOOD:
-            is_proven = True
-        elif result.state == "unreachable" or not answer or ran_it_already or result.host in excused:
+            if result.host in switched or not before:
+                canaries.add(result.host)
+        elif (
+            result.state == "unreachable"
+            or not answer
+            or ran_it_already
+            or result.host in excused
+            or has_newer_install(result)
+        ):
             # It says nothing about the release.
             tried -= 1
         else:
             failures.append(result)
-    return RolloutTally(tried, is_proven, tuple(failures), switched)
+    return RolloutTally(tried, frozenset(canaries), tuple(failures), switched)
+
+
+def add_soak(tally: RolloutTally, results: Collection[HostResult]) -> RolloutTally:
+    """Count how the canaries were after a soak. One that fell asleep has not failed, and is no proof any more."""
+    return tally._replace(
+        canaries=tally.canaries - {result.host for result in results if result.state not in GOOD},
+        failures=(*tally.failures, *(result for result in results if result.state == "failed")),
+    )
 
 
 def allowed_failures(max_failures: str | int, tried: int) -> int:

@@ -1,12 +1,18 @@
 """A host's final result, from its installer's result and what followed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
+from fleet.formats.fault import FaultCode
 from fleet.rollout.plan.goal import Goal
 from fleet.rollout.results import GOOD, HostResult
 from fleet.rollout.transport import Job
 from fleet.store.registry import Machine
 from fleet.wording import span
+
+# How the installer refuses a release that was chosen before its own. Version 0.1.0 gives this no code.
+_NEWER_INSTALL = "This machine has a newer install"
+# Faults that no release causes.
+_OUTSIDE_FAULTS = (FaultCode.CLOCK_SKEW, FaultCode.CURSOR_TOO_OLD, FaultCode.HOOKS_NOT_LOADED)
 
 
 def awaiting_probe(result: HostResult) -> HostResult:
@@ -29,6 +35,33 @@ def after_missing_probe(result: HostResult, status: HostResult, timeout_s: float
         if check.state == "fail":
             return result.failed(f"{cause} {check.detail}", check.fix)
     return result.failed(cause, "Check that the machine can reach logger.uri.")
+
+
+def after_soak(result: HostResult, status: HostResult, earlier_faults: Collection[str]) -> HostResult:
+    """For a host that moved. `status` has its checks after the soak, and `earlier_faults` are codes from before."""
+    if status.state == "unreachable":
+        return status
+    if status.state == "failed" or not status.answer:
+        return result.failed(f"After the soak: {status.reason}", status.fix)
+    for check in status.answer.checks:
+        if check.state == "fail" and check.fault_code not in (*_OUTSIDE_FAULTS, *earlier_faults):
+            return result.failed(f"After the soak: {check.detail}", check.fix)
+    return result
+
+
+def has_newer_install(result: HostResult) -> bool:
+    return result.state == "failed" and result.reason.startswith(_NEWER_INSTALL)
+
+
+def with_newer_install_explained(result: HostResult) -> HostResult:
+    """The installer's own advice is for a package."""
+    if not has_newer_install(result):
+        return result
+    return result.failed(
+        f"{result.reason} It keeps that. Either the logger was restored from a backup and lacks that deploy, or the"
+        " install came from another deploy, a package or a playbook.",
+        "Run `fleet deploy` from the newest checkout. `fleet deploy --check` shows what that would change.",
+    )
 
 
 def after_undo(result: HostResult, undo: HostResult) -> HostResult:

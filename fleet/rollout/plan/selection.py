@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fleet.formats.fault import FaultCode
 from fleet.health.desired import DesiredState
-from fleet.rollout.plan.context import UNINSTALLED, WAITING, RolloutContext
+from fleet.rollout.plan.context import UNINSTALLED, WAITING, RolloutContext, Trial
 from fleet.rollout.results import HostResult
 
 # A rollout that has not renewed a host's `waiting` mark for this long was killed. One host may take half an hour.
@@ -20,6 +20,8 @@ class Selection(NamedTuple):
     healthy: int = 0
     # Hosts whose failure does not count towards max_failures.
     excused: Collection[str] = ()
+    # What those healthy hosts have proved already.
+    proven: Collection[Trial] = ()
 
 
 def select_unrevoked(context: RolloutContext, hosts: Iterable[str]) -> Selection:
@@ -57,13 +59,17 @@ def select_pending(
     allowed = select_unrevoked(context, candidates)
     held = {host: result for host in allowed.hosts if (result := _held_back(context, desired, host, now))}
     hosts = [host for host in allowed.hosts if host not in held]
-    releases = {chosen.release for host in hosts if (chosen := context.choice_of(host, desired))}
-    working = (context.hosts.keys() - behind).union(unproven)
-    current = [context.choice_of(host, desired) for host in working if context.is_bound(host)]
-    healthy = sum(chosen is not None and chosen.release in releases for chosen in current)
+    trials = {
+        host: Trial(context.profile_of(host), chosen.release)
+        for host in context.hosts
+        if (chosen := context.choice_of(host, desired))
+    }
+    wanted = {trials[host] for host in hosts}
+    working = (trials.keys() - behind) | (trials.keys() & unproven)
+    healthy = [trials[host] for host in working if context.is_bound(host) and trials[host] in wanted]
     # A machine that is broken for good must not keep the others waiting, run after run.
     excused = {host for host in hosts if healthy and context.last_state(host) == "failed"}
-    return Selection(hosts, [*allowed.skipped, *held.values()], healthy, excused)
+    return Selection(hosts, [*allowed.skipped, *held.values()], len(healthy), excused, set(healthy))
 
 
 def _held_back(context: RolloutContext, desired: DesiredState, host: str, now: datetime) -> HostResult | None:

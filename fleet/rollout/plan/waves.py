@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from fleet.config.host import Host
 
-# How many go first, at most, when no host has yet shown the release to be healthy.
+# How many go first, at most, when no host of a profile has yet shown its release to be healthy.
 SMALL_WAVE = 3
 
 

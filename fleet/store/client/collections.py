@@ -4,6 +4,6 @@
 EVENTS, CHECKINS, REGISTRATIONS = "events", "checkins", "registrations"
 # Only admins write these.
 MACHINES, DESIRED, RELEASES, PROGRESS = "machines", "desired", "releases", "progress"
-ERASURES, SETTINGS, LIVE_FINDINGS = "erasures", "settings", "live_findings"
+DEPLOYS, ERASURES, SETTINGS, LIVE_FINDINGS = "deploys", "erasures", "settings", "live_findings"
 INSERTED = (EVENTS, CHECKINS, REGISTRATIONS)
-MANAGED = (MACHINES, DESIRED, RELEASES, PROGRESS, ERASURES, SETTINGS, LIVE_FINDINGS)
+MANAGED = (MACHINES, DESIRED, RELEASES, PROGRESS, DEPLOYS, ERASURES, SETTINGS, LIVE_FINDINGS)

@@ -1,0 +1,131 @@
+"""Checking that a release from the logger holds only code that this project has held, or that its machine has."""
+
+import contextlib
+import tempfile
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path
+
+from fleet.config.compile import compile_release
+from fleet.config.load import parse_yaml
+from fleet.config.schema import Config
+from fleet.errors import FleetError
+from fleet.formats.messages import Request
+from fleet.formats.release import Release
+from fleet.rollout.checkout import commits_that_changed, committed_file
+from fleet.rollout.plan.code import code_in, unknown_code
+from fleet.rollout.plan.goal import Goal
+from fleet.rollout.push import Push
+from fleet.rollout.transport import CURRENT, Job
+
+# Beside fleet.yaml: the hash of each part that was deployed from here, one to a line.
+DEPLOYED_CODE = Path(".fleet", "deployed-code")
+COMMITS_SEARCHED = 200
+# Changes nothing, and answers with the installed release.
+_SHOW_RELEASE = Job(Request(action="repair", check=True), [CURRENT])
+# The keys of fleet.yaml that name a file which goes into a release.
+_FILE_KEYS = ("script", "ca_file")
+
+
+def remember_code(push: Push, releases: Iterable[Release]) -> None:
+    file = push.context.config.folder / DEPLOYED_CODE
+    if new := {digest for release in releases for digest in code_in(release)} - _deployed_from(file):
+        try:
+            file.parent.mkdir(exist_ok=True)
+            (file.parent / ".gitignore").write_text("*\n")
+            with file.open("a") as stream:
+                stream.write("".join(f"{digest}\n" for digest in sorted(new)))
+        except OSError as error:
+            push.report.notes.append(
+                f"Could not write {file}: {error.strerror}. Commit this release's files, or a rollback to it may stop."
+            )
+
+
+def vetted_goals(push: Push, goals: Mapping[str, Goal]) -> dict[str, Goal]:
+    """The goals that may be sent, or FleetError. A host that must be asked, and is asleep, goes to the report."""
+    releases = {goal.release.id: goal.release for goal in goals.values()}
+    known = _held_by_project(push, releases.values())
+    doubtful = {release.id for release in releases.values() if unknown_code(release, known)}
+    asked = [host for host, goal in goals.items() if goal.release.id in doubtful]
+    vetted = dict(goals)
+    for host, result in push.transport.run(dict.fromkeys(asked, _SHOW_RELEASE)).items():
+        if result.state == "unreachable":
+            push.report.add(result)
+            del vetted[host]
+            continue
+        # A machine's word counts for that machine alone.
+        installed, release = result.answer.installed_release if result.answer else None, goals[host].release
+        if unknown := unknown_code(release, known.union(code_in(installed) if installed else ())):
+            raise FleetError(
+                f"Nothing was sent. The logger's release {release.id} has {', '.join(unknown)}, which neither this"
+                f" project (its files, its git history, its earlier deploys) nor {host} has held.",
+                "If another admin deployed it, pull their commit and run this again. If nobody did, the logger was"
+                " tampered with. `fleet deploy` chooses the release in fleet.yaml instead.",
+            )
+    return vetted
+
+
+def _held_by_project(push: Push, releases: Collection[Release]) -> set[str]:
+    """The hashes of what the project has held. The search ends once it has found all that these releases need."""
+    wanted = {digest for release in releases for digest in code_in(release)}
+    known = _deployed_from(push.context.config.folder / DEPLOYED_CODE)
+    configs = _configs_held(push)
+    while wanted - known and (config := next(configs, None)):
+        # Groups add hooks and never remove one, so the release for all of them has every part.
+        with contextlib.suppress(FleetError, OSError):
+            known.update(code_in(compile_release(config, config.groups)))
+    return known
+
+
+def _deployed_from(file: Path) -> set[str]:
+    try:
+        return set(file.read_text(errors="replace").split())
+    except OSError:
+        return set()
+
+
+def _configs_held(push: Push) -> Iterator[Config]:
+    """fleet.yaml as it is, then as each commit had it. Its rules are left out, so that a typo in one does not count."""
+    file = push.config_file
+    for commit in _versions(file.parent):
+        with tempfile.TemporaryDirectory() as scratch:
+            try:
+                content = committed_file(file.parent, commit, file.name) if commit else file.read_bytes()
+                document = _without_rules(parse_yaml(file, content or b""))
+                if commit:
+                    document = _with_committed_files(document, file.parent, commit, Path(scratch))
+                config = Config.model_validate(document, context={"folder": file.parent})
+            except (FleetError, OSError, ValueError, RecursionError):
+                continue
+            yield config
+
+
+def _versions(folder: Path) -> Iterator[str]:
+    yield ""
+    yield from commits_that_changed(folder, COMMITS_SEARCHED)
+
+
+def _without_rules(document: object) -> object:
+    if not isinstance(document, dict):
+        return document
+    kept = {key: document[key] for key in ("version", "logger", "hooks", "webhooks") if key in document}
+    if isinstance(groups := document.get("groups"), dict):
+        kept["groups"] = {name: {"hooks": each.get("hooks")} for name, each in groups.items() if isinstance(each, dict)}
+    return kept
+
+
+def _with_committed_files(value: object, folder: Path, commit: str, scratch: Path, *, is_path: bool = False) -> object:
+    """The document with each file that it names replaced by a copy from the commit, where the commit has one."""
+    if isinstance(value, dict):
+        return {
+            key: _with_committed_files(item, folder, commit, scratch, is_path=is_path or key in _FILE_KEYS)
+            for key, item in value.items()
+        }
+    if isinstance(value, list):
+        return [_with_committed_files(item, folder, commit, scratch) for item in value]
+    if is_path and isinstance(value, str):
+        path = value.replace("\\", "/")
+        if (content := committed_file(folder, commit, path)) is not None:
+            copy = Path(tempfile.mkdtemp(dir=scratch), Path(path).name)
+            copy.write_bytes(content)
+            return str(copy)
+    return value
