@@ -30,7 +30,7 @@ one that is not YAML, does not stop them. `fleet verify` reports it as a notice.
 | `events`, `sessions`, `stats`, `audit`, `machines`, `logger` | `logger`. `logger enrol` also checks `webhooks`. |
 | `rollback`, `uninstall`, `logger rotate` | `logger`, `inventory` |
 | `verify`, `dashboard` | `logger`, `inventory`, `verify` |
-| `deploy --pending` | `logger`, `inventory`, `verify`, `rollout` |
+| `deploy --pending` | `logger`, `inventory`, `rollout` |
 """
 
 

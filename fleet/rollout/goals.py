@@ -57,10 +57,14 @@ def pending_goals(push: Push, desired: DesiredState, tokens_of: TokensOf) -> tup
 
 def pending_selection(push: Push, desired: DesiredState) -> Selection:
     """The hosts for `--pending`, by their check-ins and accounts."""
+    from fleet.config.schema import Verify
+    from fleet.durations import parse_duration
     from fleet.health.verify import verify_fleet
 
     context = push.context
-    health = verify_fleet(push.db, context.config, lambda: list(context.hosts.values()), limited=True)
+    # A machine is pending whether it is offline or silent, so a mistake under `verify` need not stop this.
+    hosts, silence = list(context.hosts.values()), parse_duration(Verify().silent_after)
+    health = verify_fleet(push.db, context.config, lambda: hosts, silent_after=silence, limited=True)
     behind = set(health.pending_hosts())
     renewals = set(filter(push.registry.needs_renewal, context.hosts))
     unproven = {machine.name for machine in health.machines if machine.is_only_unproven} - renewals

@@ -118,6 +118,7 @@ def test_a_broken_rule_stops_neither_a_rollback_nor_pending_hosts(admin):
     admin.deploy(groups=CONTRACTORS, rules=[NO_DESTROY])
     admin.project.configure(groups=CONTRACTORS, rules=[{"use": "git-force-psh"}])
     assert admin.rollback() == first == admin.verify_expects()
+    admin.project.configure(groups=CONTRACTORS, verify={"silent_afer": "1d"})
     assert not admin.simulation.pending().halted
 
 
