@@ -113,6 +113,8 @@ class Answer(Struct, kw_only=True, omit_defaults=True, tag_field="format", tag=M
     before: MachineFacts | None = None
     # With `check`: the release that the machine has now, to compare with.
     installed_release: Release | None = None
+    # With `check` of a repair: the release before that one, which the machine keeps for a rollback.
+    previous_release: Release | None = None
     checks: list[Check] = []
     # The id of the self-test's record, which the service ships at once.
     probe: str = ""

@@ -20,7 +20,7 @@ from fleet.rollout.transport import CURRENT, Job
 # Beside fleet.yaml: the hash of each part that was deployed from here, one to a line.
 DEPLOYED_CODE = Path(".fleet", "deployed-code")
 COMMITS_SEARCHED = 200
-# Changes nothing, and answers with the installed release.
+# Changes nothing, and answers with the installed release and the one before.
 _SHOW_RELEASE = Job(Request(action="repair", check=True), [CURRENT])
 # The keys of fleet.yaml that name a file which goes into a release.
 _FILE_KEYS = ("script", "ca_file")
@@ -53,8 +53,9 @@ def vetted_goals(push: Push, goals: Mapping[str, Goal]) -> dict[str, Goal]:
             del vetted[host]
             continue
         # A machine's word counts for that machine alone.
-        installed, release = result.answer.installed_release if result.answer else None, goals[host].release
-        if unknown := unknown_code(release, known.union(code_in(installed) if installed else ())):
+        answer, release = result.answer, goals[host].release
+        on_machine = filter(None, [answer.installed_release, answer.previous_release] if answer else [])
+        if unknown := unknown_code(release, known.union(*map(code_in, on_machine))):
             raise FleetError(
                 f"Nothing was sent. The logger's release {release.id} has {', '.join(unknown)}, which neither this"
                 f" project (its files, its git history, its earlier deploys) nor {host} has held.",

@@ -128,6 +128,7 @@ class Simulation:
         answer = Answer(changes=[], notices=[], before=host.facts())
         if job.request.check:
             answer.installed_release = host.current.release
+            answer.previous_release = host.previous and host.previous.release
             answer.changes += ["release"] * (job.request.release not in (None, host.current.release))
         elif job.request.action == "uninstall":
             host.key, host.account, host.current, host.previous = None, "", None, None

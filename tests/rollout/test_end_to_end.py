@@ -94,6 +94,36 @@ def test_a_shared_account_is_rotated_and_no_other_is_made(project, office):
 
 
 @pytest.mark.slow
+def test_a_soak_a_restored_logger_and_a_script_that_only_the_machines_hold(project, office):
+    one, _ = office.add("one", "two")
+    script, hooks = project.folder / "note.py", {"stop": [{"script": "note.py"}]}
+    script.write_text("print('{}')\n")
+    project.configure(hooks=hooks)
+    first = project.deploy()["releases"]
+    backup = {name: list(project.db[name].find()) for name in ("desired", "deploys", "progress")}
+
+    script.write_text("print('{ }')\n")
+    project.configure(hooks=hooks, rules=[NO_DESTROY], rollout={"waves": [1], "soak": "1s"})
+    soaked = project.deploy()
+    assert "Soak: checking 1 host again" in soaked.progress
+    (difference,) = soaked["diffs"]
+    assert (difference["profile"], difference["hosts"]) == ("all", ["one", "two"])
+    assert any(line.startswith("+ rule no-destroy") for line in difference["lines"])
+
+    for name, documents in backup.items():
+        project.db[name].delete_many({})
+        project.db[name].insert_many(documents)
+    eventually(lambda: project.db.checkins.find_one({"label": "one", "release": soaked["releases"]["all"]}))
+    assert "restored from a backup" in project.deploy("--pending", status=1).hosts["one"]["reason"]
+    assert one.shell(DESTROY)["permission"] == "deny"
+
+    project.deploy()
+    shutil.rmtree(project.folder / ".fleet")
+    assert project.push("rollback")["releases"] == first
+    assert one.shell(DESTROY)["permission"] == "allow"
+
+
+@pytest.mark.slow
 def test_rollback_returns_to_the_earlier_runtime(project, office, tmp_path):
     (machine,) = office.add("a")
     old = project.deploy().hosts["a"]["runtime"]

@@ -197,7 +197,7 @@ def test_a_swapped_release_and_a_runtime_that_is_a_path_are_refused(project, sim
         simulation.pending()
 
 
-@pytest.mark.parametrize("held_by", ["deploy", "tree", "git", "machine", None])
+@pytest.mark.parametrize("held_by", ["deploy", "tree", "git", "machine", "machine before", None])
 def test_code_that_the_project_or_the_machine_has_held_is_sent(project, simulation, host, held_by):
     keys = with_script(project, "print(1)\n")
     (commit if held_by == "git" else type(project).configure)(project, **keys)
@@ -208,6 +208,8 @@ def test_code_that_the_project_or_the_machine_has_held_is_sent(project, simulati
     project.configure(mode="monitor", **keys)
     simulation.deploy()
     with_script(project, "print(1)\n" if held_by == "tree" else "print(3)\n")
+    if held_by != "machine before":
+        host.previous = None
     if held_by != "deploy":
         shutil.rmtree(project.folder / ".fleet")
     if held_by:

@@ -12,7 +12,7 @@ from fleet.wording import plain
 def print_answer(answer: Answer, *, as_json: bool = False, check: bool = False, err: bool = False) -> None:
     """Prints the changes and notices, then raises the answer's failure if it has one."""
     if as_json:
-        print_json(to_document(replace(answer, installed_release=None)))
+        print_json(to_document(replace(answer, installed_release=None, previous_release=None)))
     else:
         for change in answer.changes:
             say(f"{'would change' if check else 'changed'}: {plain(change)}", err=err)

@@ -78,6 +78,9 @@ def change(run: Run, request: Request, own: Path) -> None:
                 run.answer.before = facts_of(layout, before)
             if run.check and (release := release_in(layout.release_file)):
                 run.answer.installed_release = release
+            if run.check and request.action == "repair" and before.previous:
+                with contextlib.suppress(FleetError):
+                    run.answer.previous_release = load_release(layout, before.previous.release)
             if request.action == "install":
                 _converge_or_revert(run, request, _install_target(before, request, own), before, own)
                 return
