@@ -6,6 +6,8 @@ from fleet.formats.outcome import outcome_of
 
 # fleet's own events, which are no agent's.
 FLEET_EVENTS = ("probe", "tamper", "pause", "resume", "dropped", "install", "uninstall", "erase")
+# With `denied_by`, a second record has the same values in these as the action's own record.
+ACTION_FIELDS = ("event", "conversation", "generation", "tool", "tool_use_id", "command", "path", "text", "input")
 
 
 class Draft(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -23,6 +25,9 @@ class Draft(Struct, frozen=True, kw_only=True, omit_defaults=True):
     rule: str = ""
     rule_action: str = ""
     rules: list[str] = []
+    # script, team, plugin, project or user: a hook other than the one that logs denied the action. This is then a
+    # second record of that action.
+    denied_by: str = ""
     email: str = ""
     workspace: str = ""
     conversation: str = ""

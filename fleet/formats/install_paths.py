@@ -35,3 +35,6 @@ ENTERPRISE_HOOKS_FILES = {
     "darwin": ENTERPRISE["macos"].hooks_file,
     "win32": ENTERPRISE["windows"].hooks_file,
 }
+
+# Two files in the code folder, which hook.py looks at when none of our other code works.
+FAIL_CLOSED_FILE, PAUSE_FILE = "fail-closed", "pause.json"

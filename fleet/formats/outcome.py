@@ -6,6 +6,8 @@ Permission = Literal["allow", "ask", "deny"]
 # The strictest first. monitor: a rule matched, and the action went ahead.
 Outcome = Literal["deny", "ask", "monitor", "allow"]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+# What the developer is told of an action that `fail_closed` blocks.
+UNCHECKED = "fleet could not check this action, and is set to block when that happens. Run `fleet doctor`."
 
 
 def outcome_of(permission: str, *, matched: bool) -> str:

@@ -90,6 +90,11 @@ class Release(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="
     check_in_s: int = 0
 
 
+def blocks_unchecked(release: Release) -> bool:
+    """Whether an action is denied when a failure of ours keeps it from being checked."""
+    return release.fail_closed and release.policy.mode == "enforce"
+
+
 def with_id(release: Release) -> Release:
     return replace(release, id=_content_hash(to_document(release)))
 

@@ -5,7 +5,16 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from fleet.formats.install_paths import ENTERPRISE, LOCAL_HOOKS_FILE, USER_FOLDER, OsName, PlatformName, Scope
+from fleet.formats.install_paths import (
+    ENTERPRISE,
+    FAIL_CLOSED_FILE,
+    LOCAL_HOOKS_FILE,
+    PAUSE_FILE,
+    USER_FOLDER,
+    OsName,
+    PlatformName,
+    Scope,
+)
 
 THIS_OS: OsName = "windows" if sys.platform == "win32" else "macos" if sys.platform == "darwin" else "linux"
 
@@ -51,7 +60,12 @@ class Layout(NamedTuple):
 
     @property
     def pause_file(self) -> Path:
-        return self.code / "pause.json"
+        return self.code / PAUSE_FILE
+
+    @property
+    def fail_closed_file(self) -> Path:
+        """Exists while the release blocks what we cannot check, so that the hook knows that without the release."""
+        return self.code / FAIL_CLOSED_FILE
 
     @property
     def run(self) -> Path:

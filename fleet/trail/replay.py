@@ -84,7 +84,9 @@ def _guarded_entries(db: Database, since: datetime) -> Iterator[Entry]:
     for adapter in ADAPTERS.values():
         for event in adapter.guarded_events:
             for batch in stream_events(db, Filter(since, event=event)):
-                yield from (entry for entry in batch if agent_of(entry.record) == adapter.name)
+                # What a script or a lower level denied is no decision of these rules.
+                ours = (entry for entry in batch if not entry.record.denied_by)
+                yield from (entry for entry in ours if agent_of(entry.record) == adapter.name)
 
 
 def _count(change: ChangedDecision, record: Record) -> None:

@@ -1,5 +1,6 @@
 """From a conversation's records to its steps. An agent can send several events for one action."""
 
+from bisect import bisect
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from datetime import datetime
 
 from fleet.agents.registry import agent_of, meaning_of
 from fleet.formats.action import TOOL_KINDS, EventMeaning
+from fleet.formats.draft import ACTION_FIELDS
 from fleet.formats.outcome import OUTCOMES
 from fleet.formats.record import Record, moment_of
 from fleet.trail.trust import PASSING, Entry, Trust
@@ -16,6 +18,8 @@ _STEP_KINDS = {"write": "edit", "mcp": "tool", "fetch": "tool"}
 _STRICTEST_FIRST: dict[str, int] = {outcome: place for place, outcome in enumerate(OUTCOMES)}
 # How many actions of one tool can be under way at once.
 _OPEN_ACTIONS = 64
+# How far apart the hooks of one event can start: Cursor may run them one after another.
+_SAME_EVENT_MS = 120_000
 
 
 @dataclass
@@ -94,6 +98,55 @@ def is_result(record: Record) -> bool:
 
 def steps_of(entries: Iterable[Entry]) -> list[Step]:
     """Group entries, oldest first, by action. A record that failed a check is a step of its own."""
+    entries = list(entries)
+    denials = _denials_by_action(entries)
+    joined = {id(denial) for found in denials.values() for denial in found}
+    steps = _paired(entry for entry in entries if id(entry) not in joined)
+    for step in steps if denials else ():
+        step.entries += [denial for entry in step.entries for denial in denials.get(id(entry), ())]
+    return steps
+
+
+def _denials_by_action(entries: list[Entry]) -> dict[int, list[Entry]]:
+    """The records with `denied_by`, by the `id()` of their action's own record: the like one that is nearest in time.
+
+    Where the action has no record of its own, its first denial stands for it.
+    """
+    denials = [entry for entry in entries if entry.record.denied_by and entry.trust in PASSING]
+    actions: dict[tuple[str, ...], list[Entry]] = defaultdict(list)
+    for entry in entries if denials else ():
+        if entry.trust in PASSING and not entry.record.denied_by:
+            actions[_action_key(entry.record)].append(entry)
+    found: dict[int, list[Entry]] = defaultdict(list)
+    taken: set[tuple[int, str, str]] = set()
+    for denial in denials:
+        record, alike = denial.record, actions[_action_key(denial.record)]
+        near = bisect(alike, record.time, key=_time_of)
+        free = [
+            entry
+            for entry in alike[max(near - _OPEN_ACTIONS, 0) : near + _OPEN_ACTIONS]
+            if abs(entry.record.time - record.time) <= _SAME_EVENT_MS
+            and (id(entry), record.denied_by, record.rule) not in taken
+        ]
+        action = min(free, key=lambda entry: abs(entry.record.time - record.time), default=denial)
+        taken.add((id(action), record.denied_by, record.rule))
+        if action is denial:
+            alike.insert(near, denial)
+        else:
+            found[id(action)].append(denial)
+    return found
+
+
+def _action_key(record: Record) -> tuple[str, ...]:
+    return (record.machine, record.user, *(getattr(record, name) for name in ACTION_FIELDS))
+
+
+def _time_of(entry: Entry) -> int:
+    return entry.record.time
+
+
+def _paired(entries: Iterable[Entry]) -> list[Step]:
+    """One step for the events before and after each call of a tool."""
     steps: list[Step] = []
     open_calls: dict[tuple[str, ...], deque[Step]] = defaultdict(lambda: deque(maxlen=_OPEN_ACTIONS))
     for entry in entries:

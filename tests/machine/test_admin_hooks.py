@@ -4,8 +4,11 @@ import subprocess
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from fleet.config.load import load_config
+from fleet.machine.hook.carried_rules import inline_rules
+from tests.machine.service.rig import FORCE_PUSH, SHELL, run_hook, shell_payload, start_service, trail
 from tests.support.sandbox import eventually, release_of
 
 CONFIG = """
@@ -75,6 +78,34 @@ def test_a_script_decides_and_its_mistakes_block_nobody(fire, tmp_path):
 
     assert fire.machine.fleet("pause", "--for", "1m").returncode == 0
     assert fire(shell, command="2") == ALLOW
+
+
+def test_a_denial_by_a_script_or_a_team_rule_is_recorded_with_the_service_down(fire):
+    machine, secret = fire.machine, "ghp_" + os.urandom(18).hex()
+    machine.stop_service()
+    assert fire(SHELL, command="") == ALLOW
+    assert fire(SHELL, command="2", fleet_self_test=True)["permission"] == "deny"
+    assert fire(SHELL, command="2")["permission"] == "deny"
+    assert fire(SHELL, 2, command=f"echo {secret}")["permission"] == "deny"
+    policy = release_of().policy
+    team = [SHELL, "team", inline_rules(replace(policy, rules=[r for r in policy.rules if r.id == "git-force-push"]))]
+    assert run_hook(machine, shell_payload("ls"), team) == ALLOW
+    assert run_hook(machine, shell_payload(FORCE_PUSH), team)["permission"] == "deny"
+    release = machine.layout.release_file.rename(machine.root / "release")
+    assert (fire(SHELL, command=""), fire(SHELL, 2, command="")["permission"]) == (ALLOW, "deny")
+    release.rename(machine.layout.release_file)
+
+    start_service(machine)
+    eventually(lambda: not list(machine.layout.inbox.glob("*.json")))
+    records = sorted(trail(machine, event=SHELL), key=lambda record: record["time"])
+    assert [(record["decision"], record["denied_by"], record["rule"]) for record in records] == [
+        ("deny", "script", f"{SHELL}/script-1"),
+        ("deny", "script", f"{SHELL}/script-2"),
+        ("deny", "team", "git-force-push"),
+        ("deny", "script", f"{SHELL}/script-2"),
+    ]
+    assert "REDACTED" in records[1]["command"] and "script-failed" in records[1]["oddities"]
+    assert secret not in str(records)
 
 
 def test_an_entry_that_outlives_its_release_allows(fire):

@@ -24,6 +24,8 @@ def mcp(event, arguments):
 
 
 BEFORE, AFTER, PRE, POST = "beforeShellExecution", "afterShellExecution", "preToolUse", "postToolUse"
+BY_TEAM = {"decision": "deny", "denied_by": "team", "rule": "no-ls", "rules": ["no-ls"]}
+BY_SCRIPT = {"decision": "deny", "denied_by": "script", "rule": "script-1", "rules": ["script-1"]}
 
 
 @pytest.mark.parametrize(
@@ -33,6 +35,9 @@ BEFORE, AFTER, PRE, POST = "beforeShellExecution", "afterShellExecution", "preTo
         ([shell(PRE, tool_use_id="1"), shell(BEFORE), shell(POST, tool_use_id="1"), shell(AFTER)], [[0, 1, 2, 3]]),
         ([shell(BEFORE), shell(POST), shell(BEFORE), shell(POST)], [[0, 1], [2, 3]]),
         ([shell(BEFORE), shell(BEFORE)], [[0], [1]]),
+        ([shell(BEFORE, **BY_TEAM), shell(BEFORE), shell(BEFORE, **BY_SCRIPT)], [[1, 0, 2]]),
+        ([shell(BEFORE, **BY_TEAM), shell(BEFORE, **BY_SCRIPT), shell(BEFORE, **BY_TEAM)], [[0, 1], [2]]),
+        ([shell(BEFORE, "a"), shell(BEFORE, "b"), shell(BEFORE, "a", **BY_TEAM)], [[0, 2], [1]]),
         ([shell(BEFORE, "a"), shell(BEFORE, "b"), shell(POST, "a"), shell(POST, "b")], [[0, 2], [1, 3]]),
         ([shell(BEFORE, decision="ask"), shell(BEFORE, decision="ask"), shell(POST)], [[0], [1, 2]]),
         ([shell(BEFORE, decision="deny"), shell("postToolUseFailure")], [[0, 1]]),
@@ -184,3 +189,18 @@ def test_days_follow_local_midnight_across_a_change_of_clocks(logger_db, monkeyp
     finally:
         time.tzset()
     assert [(day.name[5:], day.records) for day in days] == [("03-28", 1), ("03-29", 2), ("03-30", 1), ("03-31", 0)]
+
+
+def test_an_action_that_other_hooks_deny_counts_once(logger_db):
+    laptop = TrailMachine(logger_db)
+    by_rule = {"decision": "deny", "rule": "push", "rules": ["push"]}
+    actions = [("ls", {}, BY_SCRIPT, BY_TEAM), ("ls", {}, BY_SCRIPT), ("git push -f", by_rule, BY_SCRIPT), ("ls", {})]
+    start = int(time.time() - 60) * 1000
+    for number, (command, *records) in enumerate(actions):
+        for fields in records:
+            laptop.log(**shell(BEFORE, command, conversation="abc", time_ms=start + 1000 * number, **fields))
+    session, steps = read_timeline(logger_db, "abc")
+    assert [step.rule for step in steps] == ["script-1", "script-1", "push", ""]
+    assert [step.decision for step in steps] == ["deny", "deny", "deny", "allow"]
+    total = gather_stats(logger_db, Filter()).total
+    assert (session.commands, session.blocks) == (total.commands, total.denied) == (4, 3)

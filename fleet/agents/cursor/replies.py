@@ -3,7 +3,7 @@
 import json
 
 from fleet.agents.cursor.events import EVENTS
-from fleet.formats.outcome import Permission
+from fleet.formats.outcome import UNCHECKED, Permission
 
 # A hook that exits with it blocks the action.
 BLOCKING_STATUS = 2
@@ -24,5 +24,15 @@ def reply_for(
     return {"permission": permission, "user_message": user_message, "agent_message": agent_message or user_message}
 
 
+def is_denial(event: str, reply: dict[str, object]) -> bool:
+    """Whether Cursor stops the action on this reply."""
+    known = EVENTS.get(event)
+    if known is None or not known.enforces:
+        return False
+    return reply.get("continue") is False if known.gate == "continue" else reply.get("permission") == "deny"
+
+
 # The reply that lets an action go ahead, as text, for each event that needs more than `{}`.
 ALLOWING_REPLIES = {name: json.dumps(reply_for(name), separators=(",", ":")) for name in EVENTS if EVENTS[name].gate}
+# The reply of `fail_closed`, for each event that can be stopped.
+BLOCKING_REPLIES = {name: json.dumps(reply_for(name, "deny", UNCHECKED)) for name in EVENTS if EVENTS[name].enforces}

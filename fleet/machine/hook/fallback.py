@@ -1,15 +1,18 @@
 """What the hook does when the service does not answer: the same decision, in its own process."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fleet.machine.layout import load_layout
+from fleet.machine.layout import Layout, load_layout
 from fleet.machine.users import this_user
 from fleet.machine.wire import answer_line
 
 if TYPE_CHECKING:
     from fleet.formats.policy import CarriedRules
+    from fleet.machine.hook.handler import HookResult
 
 
 def recovered(stdin: bytes) -> bytes:
@@ -24,23 +27,30 @@ def recovered(stdin: bytes) -> bytes:
         return stdin
 
 
-def answer_alone(
-    code: str, arguments: list[str], stdin: bytes, *, rules: "CarriedRules | None" = None, record: bool = True
-) -> bytes:
-    """The reply line. `arguments` are those of a `hook` request, and `rules` those of a lower level."""
+def answer_alone(code: str, arguments: list[str], stdin: bytes, *, rules: "CarriedRules | None" = None) -> bytes:
+    """The reply line, once its record is left. `arguments` are those of a `hook` request, `rules` a lower level's."""
+    layout = load_layout(Path(code))
+    result = decide_alone(layout, arguments, stdin, rules)
+    with recording():
+        from fleet.machine.spool.inbox import leave_record
+
+        leave_record(layout, result.record)
+    return answer_line(result.reply)
+
+
+def decide_alone(layout: Layout, arguments: list[str], stdin: bytes, rules: "CarriedRules | None") -> "HookResult":
     from fleet.machine.hook.handler import call_of, caller_of, handle_call, load_active_release
     from fleet.machine.pause import paused_until
-    from fleet.machine.spool.inbox import leave_record
 
-    layout = load_layout(Path(code))
-    caller = caller_of(layout, *this_user())
-    call = call_of(arguments, stdin)
-    result = handle_call(
-        load_active_release(layout, rules), caller, call, via="fallback", enforce=not paused_until(layout)
-    )
+    active, caller = load_active_release(layout, rules), caller_of(layout, *this_user())
+    return handle_call(active, caller, call_of(arguments, stdin), via="fallback", enforce=not paused_until(layout))
+
+
+@contextmanager
+def recording() -> Iterator[None]:
+    """A failure to record an action must not change the reply."""
     try:
-        if record:
-            leave_record(layout, result.record)
-    except OSError as error:
-        os.write(2, f"fleet could not record this action: {error}\n".encode(errors="replace"))
-    return answer_line(result.reply)
+        yield
+    except Exception as error:
+        with suppress(OSError):
+            os.write(2, f"fleet could not record this action: {error}\n".encode(errors="replace"))

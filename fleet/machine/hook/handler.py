@@ -1,5 +1,6 @@
 """From a hook's call to its reply and its record. The service and the hook's fallback both run this."""
 
+import os
 import re
 import time
 from typing import NamedTuple
@@ -10,8 +11,9 @@ from fleet.agents.adapter import Reply
 from fleet.agents.registry import DEFAULT_AGENT, KNOWN_TOOLS
 from fleet.formats.action import Action
 from fleet.formats.draft import Draft
+from fleet.formats.outcome import UNCHECKED
 from fleet.formats.policy import DEFAULT_CAPTURE, CarriedRules, PolicySettings
-from fleet.formats.release import Release
+from fleet.formats.release import Release, blocks_unchecked
 from fleet.machine.installed import read_release
 from fleet.machine.layout import Layout
 from fleet.machine.spool.pending import OWNER_ONLY_EVENTS, Pending
@@ -22,7 +24,6 @@ from fleet.policy.decision import Caller, Decision
 _ARGUMENTS = re.compile(r"([0-9a-f]{32}) ([A-Za-z0-9]{1,63}|-) (cut|stdin-open|-)")
 # Without the release we cannot know what the admin chose not to keep.
 _NO_CONTENT = PolicySettings(mode="monitor", rules=[], capture=dict.fromkeys(DEFAULT_CAPTURE, "off"), redact=[])
-_UNCHECKED = "fleet could not check this action, and is set to block when that happens. Run `fleet doctor`."
 
 
 class ActiveRelease(NamedTuple):
@@ -31,6 +32,8 @@ class ActiveRelease(NamedTuple):
     release: Release | None
     policy: Policy | None
     capture: Capture
+    # Whether an action that cannot be checked is denied.
+    fails_closed: bool
     # Why there is no policy.
     fault: str = ""
 
@@ -57,14 +60,20 @@ class HookResult(NamedTuple):
 def load_active_release(layout: Layout, rules: CarriedRules | None = None) -> ActiveRelease:
     """Read the installed release. `rules`, from a lower level, take the place of its mode and rules.
 
-    This never raises: with a damaged release, actions are allowed and still recorded.
+    This never raises: with a damaged release, actions are still recorded.
     """
+    fails_closed = os.path.lexists(layout.fail_closed_file)
+    may_block = not rules or rules.mode == "enforce"
     try:
         release = read_release(layout)
+        fails_closed = blocks_unchecked(release)
         settings = replace(release.policy, mode=rules.mode, rules=rules.rules) if rules else release.policy
-        return ActiveRelease(release, load_policy(settings, KNOWN_TOOLS), load_capture(settings))
+        return ActiveRelease(
+            release, load_policy(settings, KNOWN_TOOLS), load_capture(settings), fails_closed and may_block
+        )
     except Exception as error:
-        return ActiveRelease(None, None, load_capture(_NO_CONTENT), f"The release cannot be loaded: {error}")
+        fault = f"The release cannot be loaded: {error}"
+        return ActiveRelease(None, None, load_capture(_NO_CONTENT), fails_closed and may_block, fault)
 
 
 def call_of(arguments: list[str], stdin: bytes) -> HookCall:
@@ -88,8 +97,10 @@ def handle_call(active: ActiveRelease, caller: Caller, call: HookCall, *, via: s
     action = Action(agent.name, agent.name, call.event, kind, phase, can_stop=call.event in agent.guarded_events)
     try:
         action = agent.read_action(call.event, call.stdin, cut=call.oddity == "cut")
-        decision = decide(active.policy, action, caller, enforce=enforce) if active.policy else Decision()
-        fault = active.fault
+        if active.policy:
+            decision, fault = decide(active.policy, action, caller, enforce=enforce), ""
+        else:
+            decision, fault = _unchecked(active, action, enforce), active.fault
     except Exception as error:
         # The error's own text could quote the payload.
         decision, fault = _unchecked(active, action, enforce), f"The rules failed on an event: {type(error).__name__}"
@@ -116,9 +127,8 @@ def handle_call(active: ActiveRelease, caller: Caller, call: HookCall, *, via: s
 
 def _unchecked(active: ActiveRelease, action: Action, enforce: bool) -> Decision:
     """The decision when our own code fails. That must not block a company, unless its admin asked for it."""
-    release = active.release
-    blocks = enforce and action.can_stop and release and release.fail_closed and release.policy.mode == "enforce"
-    return Decision("deny", user_message=_UNCHECKED) if blocks else Decision()
+    blocks = enforce and action.can_stop and active.fails_closed
+    return Decision("deny", user_message=UNCHECKED) if blocks else Decision()
 
 
 def _with_oddity(action: Action, oddity: str) -> Action:

@@ -2,7 +2,7 @@
 
 Only one level logs an event. Cursor runs every level's hook and takes the strictest answer, so a lower level can add
 to the rules above it and never weaken them. Its rules come from a repository or a dashboard, so they are checked
-here, as the developer, and never reach the service.
+here, as the developer, and never reach the service. Only the record of a denial does.
 """
 
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from fleet.agents.cursor.events import EVENTS
 from fleet.agents.cursor.hooksfile import faults, our_entries
 from fleet.agents.cursor.replies import reply_for
+from fleet.errors import FleetError
 from fleet.machine.files import content_of
 from fleet.machine.layout import Layout, layout_for, load_layout
 from fleet.machine.wire import answer_line
@@ -25,19 +26,29 @@ def answer_as_lower_level(code: str, arguments: list[str], stdin: bytes, level: 
     `level` is the level's name and its rules, or empty for the user level.
     """
     event, layout = arguments[1], load_layout(Path(code))
-    above = _install_that_logs(event, layout, level)
+    above = install_that_logs(event, layout, level)
     # The team and plugin levels only add rules.
     logs = above is None and level[:1] in ([], ["project"])
     if logs and not level:
         return b""
-    if rules := _rules_to_check(event, layout, level, layout if logs else above):
-        from fleet.machine.hook.fallback import answer_alone
+    rules = _rules_to_check(event, layout, level, layout if logs else above)
+    if rules is None:
+        return b"" if logs else answer_line(reply_for(event))
+    from fleet.machine.hook.fallback import answer_alone, decide_alone, recording
 
-        return answer_alone(code, arguments, stdin, rules=rules, record=logs)
-    return b"" if logs else answer_line(reply_for(event))
+    if logs:
+        return answer_alone(code, arguments, stdin, rules=rules)
+    reply, record, _ = decide_alone(layout, arguments, stdin, rules)
+    if record.draft.decision == "deny":
+        with recording():
+            from fleet.machine.hook.denial import record_denial
+
+            name, matched = level[0] if level else "user", record.draft.rules
+            record_denial(above or layout, event, stdin, time_ms=record.time_ms, denied_by=name, rules=matched)
+    return answer_line(reply)
 
 
-def _install_that_logs(event: str, layout: Layout, level: list[str]) -> Layout | None:
+def install_that_logs(event: str, layout: Layout, level: list[str]) -> Layout | None:
     """The install whose own hooks.json has our hook on this event, and which logs it in place of this level."""
     installs = [layout_for(), layout, layout_for(scope="user")] if level else [layout_for()]
     return next((install for install in installs if _runs_our_hook(install.hooks_file, event)), None)
@@ -57,4 +68,6 @@ def _rules_to_check(event: str, layout: Layout, level: list[str], service: Layou
     from fleet.machine.hook.carried_rules import installed_rules, read_rules
 
     rules = read_rules(level[-1]) if level else installed_rules(layout)
+    if rules is None and not level:  # hook.py then allows, or blocks under `fail_closed`.
+        raise FleetError(f"{layout.release_file} is missing or damaged.")
     return None if service and rules == installed_rules(service) else rules

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from fleet.formats.release import Release
+from fleet.formats.release import Release, blocks_unchecked
 from fleet.machine.files import content_of, remove_tree
 from fleet.machine.installed import Installed, installed_in
 from fleet.machine.installer.private_files import as_json
@@ -63,6 +63,12 @@ def file_steps(layout: Layout, installed: Installed, release: Release) -> Iterat
         yield Step(f"{layout.current} does not lead to runtime {runtime.name}", f"runtime {runtime.name}", point)
     if fault := _file_fault(layout, layout.release_file, as_json(release)):
         yield Step(fault, f"release {release.id}", partial(_publish, layout, layout.release_file, as_json(release)))
+    marker = layout.fail_closed_file
+    if blocks_unchecked(release):
+        if fault := _file_fault(layout, marker, b""):
+            yield Step(fault, "fail_closed on", partial(_publish, layout, marker, b""))
+    elif os.path.lexists(marker):
+        yield Step(f"{marker} should not be there", "fail_closed off", partial(remove_tree, marker))
     present = installed_in(layout.installed_file) or installed
     if fault := _file_fault(layout, layout.installed_file, as_json(replace(installed, issued=present.issued))):
         yield Step(fault, "installed.json", partial(_publish, layout, layout.installed_file, as_json(installed)))

@@ -5,12 +5,15 @@ from typing import Any, NamedTuple
 from fleet.agents.registry import ADAPTERS, DEFAULT_AGENT
 from fleet.formats.action import Kind
 from fleet.formats.codec import Document
+from fleet.formats.draft import ACTION_FIELDS
 from fleet.store.client.collections import EVENTS
 from fleet.store.client.connection import Database, driver_errors
 from fleet.store.records.conditions import Conditions, hint_for, query_for
 
 TIMEOUT_MS = 600_000
 MAX_RANKED = 20_000
+# The query that leaves them out has a size limit.
+MAX_REPEATED_DENIALS = 100_000
 # Every time zone's days and hours start on one of these.
 _SLOT_MS = 15 * 60_000
 _TOKENS = ("input", "output", "cache_read", "cache_write")
@@ -55,9 +58,10 @@ def count_activity(
         **{field: [*_totals_by(f"$_id.{field}"), {"$sort": busiest}, limit] for field in ("user", "project", "model")},
         "rule": [*_EACH_RULE, *_totals_by(_text("_id.rules")), {"$sort": {"denied": -1, **busiest}}, limit],
     }
+    query = {**query_for(db, conditions), "_id": {"$nin": excluded_ids, "$type": "string"}}
     pipeline: list[Document] = [
-        {"$match": {**query_for(db, conditions), "_id": {"$nin": excluded_ids, "$type": "string"}}},
-        _SUMS,
+        {"$match": query},
+        _sums(_repeated_denials(db, query)),
         {"$facet": {"total": _totals_by(""), "time": _totals_by(period_of_slot), **rankings}},
     ]
     (found,) = db[EVENTS].aggregate(pipeline, allowDiskUse=True, maxTimeMS=TIMEOUT_MS, **hint_for(conditions))
@@ -66,6 +70,27 @@ def count_activity(
         by_period={row["_id"]: _activity("", row) for row in found["time"]},
         **{f"by_{field}": [_activity(row["_id"], row) for row in found[field]] for field in rankings},
     )
+
+
+def _repeated_denials(db: Database, query: Document) -> list[str]:
+    """The ids of the records that deny an action which another record denies too, as when two scripts do.
+
+    Of like actions, each hook denies each at most once. So the hook with the most denials has their number.
+    """
+    action = {field: f"${field}" for field in ("machine", "user", *ACTION_FIELDS)}
+    hook = {"$cond": [_has_type("$denied_by", "string"), ["$denied_by", "$rule"], None]}
+    pipeline: list[Document] = [
+        {"$match": {**query, "decision": "deny"}},
+        {"$group": {"_id": {"action": action, "hook": hook}, "ids": {"$push": "$_id"}, "count": {"$sum": 1}}},
+        {"$sort": {"count": -1, "_id.hook": 1}},
+        {"$group": {"_id": "$_id.action", "hooks": {"$push": {"ids": "$ids"}}}},
+        {"$unwind": {"path": "$hooks", "includeArrayIndex": "place"}},
+        {"$match": {"place": {"$gt": 0}}},
+        {"$unwind": "$hooks.ids"},
+        {"$limit": MAX_REPEATED_DENIALS},
+        {"$project": {"_id": "$hooks.ids"}},
+    ]
+    return [row["_id"] for row in db[EVENTS].aggregate(pipeline, allowDiskUse=True, maxTimeMS=TIMEOUT_MS)]
 
 
 def _activity(name: str, row: Document) -> Activity:
@@ -105,7 +130,7 @@ def _actions(kind: Kind) -> Document:
         for agent, adapter in ADAPTERS.items()
         if kind in adapter.counted_events
     ]
-    return _count({"$or": events}, _is_or_lacks("kind", kind))
+    return _count({"$or": events}, _is_or_lacks("kind", kind), _is_or_lacks("denied_by", ""))
 
 
 def _tokens(name: str) -> Document:
@@ -129,14 +154,18 @@ _KEYS = {
     "slot": {"$subtract": ["$at", {"$mod": ["$at", _SLOT_MS]}]},
     "rules": "$rules",
 }
-# One pass over the records. Every breakdown is made from its much smaller result.
-_SUMS = {"$group": {"_id": _KEYS, **_COUNTERS}}
 _DECIDED = {"$eq": ["$_id.rules", "$_id.rule"]}
 _EACH_RULE: list[Document] = [
     {"$unwind": "$_id.rules"},
     {"$match": {"$expr": _has_type("$_id.rules", "string")}},
     {"$set": {field: {"$cond": [_DECIDED, f"${field}", 0]} for field in ("denied", "asked")}},
 ]
+
+
+def _sums(repeated_denials: list[str]) -> Document:
+    """One pass over the records. Every breakdown is made from its much smaller result."""
+    is_first = {"$not": {"$setIsSubset": [["$_id"], {"$literal": repeated_denials}]}}
+    return {"$group": {"_id": _KEYS, **_COUNTERS, "denied": _count(_is("decision", "deny"), is_first)}}
 
 
 def _totals_by(key: object) -> list[Document]:

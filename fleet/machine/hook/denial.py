@@ -1,0 +1,30 @@
+"""Recording a denial by a script or a lower level, which the hook that logs the action knows nothing of."""
+
+from msgspec.structs import replace
+
+from fleet.agents.registry import DEFAULT_AGENT
+from fleet.machine.hook.handler import load_active_release
+from fleet.machine.layout import Layout
+from fleet.machine.spool.inbox import leave_record
+from fleet.machine.spool.pending import own_event
+from fleet.machine.users import this_user
+from fleet.policy.capture import draft_of
+from fleet.policy.decision import Decision, Hit
+
+
+def record_denial(
+    layout: Layout, event: str, stdin: bytes, *, time_ms: int, denied_by: str, rules: list[str], error: str = ""
+) -> None:
+    """Leave a record in the inbox of `layout`, the install that logs the action, under that install's `capture`.
+
+    `time_ms` is when the hook started, by which a reader finds the action's own record.
+    """
+    action = DEFAULT_AGENT.read_action(event, stdin, cut=False)
+    if action.is_self_test:
+        return
+    if error:
+        action = action._replace(error=error, oddities=(*action.oddities, "script-failed"))
+    active = load_active_release(layout)
+    decision = Decision("deny", tuple(Hit(rule, "deny", "") for rule in rules))
+    draft = replace(draft_of(active.capture, action, decision), denied_by=denied_by)
+    leave_record(layout, own_event(draft, this_user()[0], active.release_id)._replace(time_ms=time_ms))
