@@ -75,6 +75,7 @@ def test_the_highest_level_logs_and_no_lower_one_weakens_it(workstation):
     assert act(host, DESTROY) == ["allow", "deny", "allow"]
     assert act(host, "ls") == act(host, "ls") == ["allow"] * 3
     logged = [("dev", FORCE_PUSH, "deny"), ("dev", "ls", "allow"), ("dev", "ls", "allow"), ("dev", DESTROY, "allow")]
+    logged.append(("dev", DESTROY, "deny"))  # The project's denial is a second record.
     eventually(lambda: not any(host.path("/var/lib/cursor-fleet/inbox").glob("*.json")))
     assert trail(host, f"sudo {FLEET}", "admin") == logged
 

@@ -1,25 +1,31 @@
 """From the spool to a real MongoDB."""
 
 import sqlite3
+import subprocess
 import tempfile
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import psutil
 import pytest
 from msgspec.structs import replace
 
 from fleet.formats.address import Credential
+from fleet.formats.draft import Draft
 from fleet.formats.record import signature_holds
 from fleet.machine.service.backoff import backoff_s
 from fleet.machine.spool.database import SPOOL_NAME
+from fleet.machine.spool.inbox import leave_record
+from fleet.machine.spool.pending import own_event
 from fleet.machine.uplink.interface import open_uplink
 from fleet.store.accounts import create_machine_account, drop_account
 from fleet.store.client import connection, ingest
 from fleet.store.client.collections import CHECKINS, EVENTS, REGISTRATIONS
+from fleet.store.login import open_as
+from fleet.store.setup import set_up
 from fleet.trail.audit.run import audit_trail
 from tests.machine.service.proxy import Proxy
 from tests.machine.service.rig import FORCE_PUSH, SHELL, give_movable_clock, start_service, trail
-from tests.support.clusters import Authority
+from tests.support.clusters import Authority, tls_logger
 from tests.support.sandbox import eventually, release_of
 from tests.support.trail import TrailMachine
 
@@ -114,6 +120,54 @@ def test_a_kept_ca_needs_no_more_room_on_the_disk(logger_address, tmp_path, monk
         with open_uplink(address, Credential("laptop", "password"), tmp_path):
             files.add((tmp_path / "logger-ca.pem").stat().st_ino)
     assert len(files) == 1 and (tmp_path / "logger-ca.pem").read_text() == address.ca_pem
+
+
+@pytest.mark.slow
+def test_a_large_backlog_gets_through_a_slow_link_with_check_ins_on_the_way(install, logger_db, proxy):
+    machine = install()
+    proxy.cut()
+    machine.stop_service()
+    for _ in range(160):
+        leave_record(machine.layout, own_event(Draft(event=SHELL, command="x" * 16_000)))
+    proxy.restore()
+    proxy.bytes_per_s = 256_000 / 8
+    start_service(machine)
+    eventually(lambda: len(commands(logger_db)) > 5)
+    machine.fire(SHELL, {"argv": []})
+    eventually(lambda: (found := last_check_in(logger_db))["problems"] and found["backlog"] > 10)
+    eventually(lambda: logger_db[EVENTS].count_documents({"event": SHELL}) == 161, 300)
+    assert_whole(logger_db, machine)
+
+
+@pytest.mark.slow
+@pytest.mark.root
+def test_with_a_full_disk_and_a_ca_it_ships_and_checks_in_also_after_a_restart(new_machine, tmp_path):
+    machine = new_machine()
+    state = machine.layout.state
+    state.mkdir(parents=True)
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m,mode=755", "fleet-test", state]).returncode:
+        pytest.skip("this machine does not let root mount a tmpfs")
+    filler = machine.layout.private / "filler"
+    with ExitStack() as stack:
+        stack.callback(subprocess.run, ["umount", "--lazy", state], check=True)
+        cluster = stack.enter_context(tls_logger(tmp_path))
+        db = stack.enter_context(open_as(cluster.admin_uri, cluster.address))
+        stack.callback(machine.stop_service)
+        set_up(db, 1)
+        credential = create_machine_account(db, "laptop")
+        machine.facts = machine.install(release_of(logger=cluster.address), credential=credential)["machine"]
+        assert_whole(db, machine)
+        machine.stop_service()
+        with pytest.raises(OSError, match="No space"):
+            filler.write_bytes(bytes(4 << 20))
+        start_service(machine)
+        machine.shell("ls")
+        eventually(lambda: commands(db) == ["ls"])
+        eventually(lambda: "spool" in [problem["code"] for problem in last_check_in(db)["problems"]])
+        filler.unlink()
+        eventually(lambda: not last_check_in(db)["problems"] and not any(machine.layout.inbox.glob("*.json")))
+        assert_whole(db, machine)
+        assert last_check_in(db)["dropped"] == 0
 
 
 def test_a_logger_added_later_gets_the_local_trail(machine, install, logger_db):
