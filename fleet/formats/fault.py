@@ -75,6 +75,12 @@ class FaultCode(StrEnum):
         "Run `fleet doctor` on the machine: it names the entry that makes Cursor discard hooks.json.",
         "Run `fleet validate` on hooks.json, and update Cursor.",
     )
+    FOLDER_CLOSED = (
+        "folder-closed",
+        "degraded",
+        "Run that `chmod`: fleet does not change a folder that is not its own.",
+        "Let every user enter the folder that is named.",
+    )
     UNKNOWN_SHAPE = (
         "unknown-shape",
         "degraded",

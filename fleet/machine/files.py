@@ -4,7 +4,7 @@ import os
 import stat
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 LOG_LIMIT = 1_000_000
@@ -45,6 +45,29 @@ def content_of(path: Path) -> bytes | None:
         return path.read_bytes() if stat.S_ISREG(path.stat().st_mode) else None
     except OSError:
         return None
+
+
+def walk(folder: str) -> Iterator[tuple[str, os.stat_result]]:
+    yield folder, os.stat(folder)
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                yield from walk(entry.path)
+            else:
+                yield entry.path, entry.stat(follow_symlinks=False)
+
+
+def fingerprint(tree: Path) -> bytes:
+    """A value that changes with any change to the tree. It is computed often, so it only adds up file times."""
+    total, folders = tree.stat().st_ctime_ns, [str(tree)]
+    while folders:
+        with os.scandir(folders.pop()) as entries:
+            for entry in entries:
+                found = entry.stat(follow_symlinks=False)
+                total += found.st_ctime_ns + found.st_mtime_ns
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(entry.path)
+    return b"%d" % total
 
 
 def move_aside(path: Path) -> Path:

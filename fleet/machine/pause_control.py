@@ -11,12 +11,15 @@ from fleet.errors import FleetError
 from fleet.formats.draft import Draft
 from fleet.formats.install_paths import Scope
 from fleet.machine.client import ask_service
+from fleet.machine.installed import release_in
+from fleet.machine.installer.self_test import routine_probe
 from fleet.machine.installs import installs_here
 from fleet.machine.layout import Layout
 from fleet.machine.pause import end_pause, paused_until, start_pause
 from fleet.machine.platforms.interface import files_of
 from fleet.machine.spool.inbox import leave_note
 from fleet.machine.users import this_user
+from fleet.machine.withdrawal import withdraw_if_blocking
 from fleet.policy.redaction.redact import redact
 from fleet.wording import plain
 
@@ -28,6 +31,7 @@ def pause_machine(scope: Scope | None, seconds: int, reason: str) -> int:
     layout = _install_to_pause(scope)
     until = start_pause(layout, seconds)
     _record(layout, "pause", f"Paused until {local_time(until)}", reason)
+    _apply_to_broken_hook(layout)
     return until
 
 
@@ -38,6 +42,7 @@ def resume_machine(scope: Scope | None, reason: str) -> bool:
     end_pause(layout)
     if was_paused:
         _record(layout, "resume", "Resumed early", reason)
+        _apply_to_broken_hook(layout)
     return was_paused
 
 
@@ -54,6 +59,14 @@ def _install_to_pause(scope: Scope | None) -> Layout:
     if not files_of(layout).may_install():
         raise FleetError("Only an administrator can pause this machine.", "Run it with sudo, or as an administrator.")
     return layout
+
+
+def _apply_to_broken_hook(layout: Layout) -> None:
+    """A hook that cannot start does not read the pause. The service sees to that too, but it may be down."""
+    release = release_in(layout.release_file)
+    probe = routine_probe(layout, release, reads_hooks_file=False) if release else None
+    with contextlib.suppress(FleetError, OSError, ValueError):
+        withdraw_if_blocking(layout, probe)
 
 
 def _record(layout: Layout, event: str, text: str, reason: str) -> None:

@@ -23,6 +23,8 @@ SOCKET_NAME = "service.sock"
 MAX_HEADER = 256
 # sun_path holds 104 bytes on macOS and 108 on Linux, with the final NUL.
 MAX_SOCKET_PATH = 103
+# How the payload of the service's routine test starts. Cursor writes a payload's first key, so no agent can.
+_ROUTINE_TEST = b'{"fleet_routine_test": true, '
 
 
 class Header(NamedTuple):
@@ -42,6 +44,15 @@ def parse_header(line: bytes) -> Header:
     if version != VERSION or not length.isdigit():
         raise ValueError(f"not a {VERSION} request")
     return Header(int(length), verb, arguments)
+
+
+def as_routine_test(payload: bytes) -> bytes:
+    return _ROUTINE_TEST + payload.removeprefix(b"{")
+
+
+def is_routine_test(stdin: bytes) -> bool:
+    """Whether this is the service's own test of the hook, which is decided as usual and never recorded."""
+    return stdin.startswith(_ROUTINE_TEST)
 
 
 def answer_line(answer: object) -> bytes:

@@ -18,7 +18,8 @@ from fleet.formats.policy import CarriedRules, Rule
 from fleet.formats.release import Release, is_complete, release_from, with_id
 from fleet.formats.runtime import Manifest
 from fleet.machine.installed import Installed
-from fleet.machine.pause import Pause
+from fleet.machine.layout import layout_for
+from fleet.machine.pause import paused_until, start_pause
 from fleet.machine.spool.database import Totals
 from fleet.machine.spool.pending import own_event, pack, unpack
 from fleet.store.desired import Desired, Progress
@@ -34,7 +35,6 @@ VERSIONED = {
     CarriedRules: {"mode": "enforce", "rules": []},
     Installed: {},
     Manifest: {"files": {}},
-    Pause: {},
     Release: to_document(release_of()),
     Settings: {"retention_days": 1},
 }
@@ -62,6 +62,17 @@ def released(collection):
 def test_a_reader_takes_a_document_that_lacks_fields_and_one_that_adds_some(kind):
     value = from_document(LEAST[kind], kind)
     assert from_document({**to_document(value), "added": {"by": ["a newer fleet"]}}, kind) == value
+
+
+def test_a_pause_may_have_more_fields_but_not_fewer_or_a_newer_format(tmp_path):
+    layout = layout_for("sandbox", root=str(tmp_path))
+    layout.code.mkdir(parents=True)
+    until = start_pause(layout, 600)
+    written = json.loads(layout.pause_file.read_bytes())
+    assert written == {"format": 1, "since": until - 600, "until": until}
+    for document in ({**written, "added": 1}, {**written, "format": 2}, {**written, "until": "x"}, {"format": 1}, []):
+        layout.pause_file.write_text(json.dumps(document))
+        assert paused_until(layout) == (until if "added" in document else 0)
 
 
 @pytest.mark.parametrize("kind", VERSIONED)

@@ -144,10 +144,10 @@ def test_a_failed_install_and_a_sleeping_host_each_name_their_cause(project, off
     broken, _ = office.add("broken", "sleeper")
     office.sleep("sleeper")
     broken.layout.hooks_file.parent.mkdir(parents=True)
-    broken.layout.hooks_file.write_text('{"version": 1, "hooks": {"stop": [{"type": ""}]}}')
+    broken.layout.hooks_file.write_text('{"version": 1, "hooks": {"stop": []},}')
     outcome = project.deploy(status=1)
     assert outcome.states == {"broken": "failed", "sleeper": "unreachable"}
-    assert "stop" in outcome.hosts["broken"]["reason"]
+    assert "comma" in outcome.hosts["broken"]["reason"]
     assert "Connection refused" in outcome.hosts["sleeper"]["reason"]
     assert project.accounts() == {}
 

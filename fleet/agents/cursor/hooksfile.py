@@ -5,11 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from fleet.agents.adapter import Entries
 from fleet.agents.cursor.schema import document_faults
 from fleet.errors import FleetError, UsageError
+
+if TYPE_CHECKING:  # The idle supervisor loads this module.
+    from fleet.agents.adapter import Entries
 
 # Cursor ignores keys that it does not know, so each entry of ours says whose it is.
 MARK = {"managed_by": "cursor-fleet"}
@@ -68,11 +70,11 @@ def has_comments(content: bytes) -> bool:
     return _without_comments(text) != text
 
 
-def our_entries(content: bytes) -> Entries:
+def our_entries(content: bytes) -> "Entries":
     return _select(content, is_ours)
 
 
-def other_entries(content: bytes) -> Entries:
+def other_entries(content: bytes) -> "Entries":
     return _select(content, lambda entry: not is_ours(entry))
 
 
@@ -82,7 +84,7 @@ def is_ours(entry: object) -> bool:
     return MARK.items() <= entry.items() or bool(_OUR_COMMAND.search(str(entry.get("command", ""))))
 
 
-def merge(existing: bytes | None, entries: Entries) -> bytes:
+def merge(existing: bytes | None, entries: "Entries") -> bytes:
     """`existing` with our entries replaced by `entries`, and every other entry and key kept.
 
     What only concerns how the file was saved (its encoding, a missing version, an unescaped `//`) is put right.
@@ -106,12 +108,20 @@ def merge(existing: bytes | None, entries: Entries) -> bytes:
     return render(document)
 
 
+def with_entries(existing: bytes, entries: "Entries") -> bytes:
+    """As `merge`, but with no check of the result, which needs a library. Raises ValueError."""
+    document = _as_written(existing)
+    if not isinstance(document, dict) or not isinstance(document.get("hooks"), dict):
+        raise ValueError("The file has no hooks.")
+    return render({**document, "hooks": _replace_ours(document["hooks"], entries)})
+
+
 def render(document: object) -> bytes:
     # Cursor strips comments without regard to strings, but leaves an escaped slash alone.
     return _COMMENT_OPENER.sub(r"\\u002f", json.dumps(document, indent=2)).encode() + b"\n"
 
 
-def _replace_ours(hooks: dict[str, Any], entries: Entries) -> dict[str, Any]:
+def _replace_ours(hooks: dict[str, Any], entries: "Entries") -> dict[str, Any]:
     merged = {}
     for event in {**hooks, **entries}:
         present = hooks.get(event, [])
@@ -124,7 +134,7 @@ def _replace_ours(hooks: dict[str, Any], entries: Entries) -> dict[str, Any]:
     return merged
 
 
-def _select(content: bytes, wanted: Callable[[object], bool]) -> Entries:
+def _select(content: bytes, wanted: Callable[[object], bool]) -> "Entries":
     try:
         document = _as_written(content)
     except ValueError:

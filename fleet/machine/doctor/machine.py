@@ -5,18 +5,17 @@ from collections.abc import Iterator
 
 from fleet.agents.cursor.hooksfile import other_entries
 from fleet.errors import FleetError
-from fleet.formats.fault import FaultCode
+from fleet.formats.fault import MACHINE_CODES, FaultCode
 from fleet.formats.messages import Check
 from fleet.formats.release import Release
 from fleet.machine.doctor.check import fail, note, ok, repair_fix
 from fleet.machine.doctor.service import service_checks
 from fleet.machine.files import content_of
 from fleet.machine.installed import Installed, read_installed, read_release
-from fleet.machine.installer import runtime_files
-from fleet.machine.installer.drift import file_faults
+from fleet.machine.installer.drift import file_faults, runtime_fault
 from fleet.machine.installer.hooks_file import entries_for, hooks_steps
 from fleet.machine.installer.private_files import load_installed
-from fleet.machine.installer.self_test import denies_force_push, self_test
+from fleet.machine.installer.self_test import FolderClosed, denies_force_push, self_test
 from fleet.machine.layout import Layout
 from fleet.machine.pause import paused_until
 from fleet.machine.platforms.interface import path_command_of
@@ -49,23 +48,16 @@ def _files(layout: Layout, installed: Installed, release: Release) -> Check:
 
 
 def _runtime(layout: Layout, installed: Installed) -> Check:
-    runtime = layout.runtimes / installed.runtime
-    try:
-        steps = (
-            [] if runtime_files.is_verified(layout, runtime) else runtime_files.runtime_steps(layout, runtime, runtime)
-        )
-        if faults := [step.fault for step in steps]:
-            return fail("runtime", FaultCode.DRIFT, f"{faults[0]}.", layout)
-    except runtime_files.RuntimeDamaged as damage:
-        return fail("runtime", FaultCode.RUNTIME_DAMAGED, f"{damage}.", layout)
-    except OSError as error:
-        return fail("runtime", FaultCode.DRIFT, f"{error}.", layout)
-    return ok("runtime", f"Every file of runtime {runtime.name} matches its hash.")
+    if fault := runtime_fault(layout, installed):
+        return fail("runtime", MACHINE_CODES[fault.code], f"{fault.cause}.", layout)
+    return ok("runtime", f"Every file of runtime {installed.runtime} matches its hash.")
 
 
 def _hook(layout: Layout, release: Release) -> Check:
     try:
         self_test(layout, release)
+    except FolderClosed as error:
+        return fail("hook", FaultCode.FOLDER_CLOSED, error.cause, fix=error.fix)
     except FleetError as error:
         return fail("hook", FaultCode.HOOK, error.cause, layout)
     denies = ", and denies a force push" if denies_force_push(layout, release) else ""

@@ -25,7 +25,14 @@ SERVICE_STATES = {
     "running": "The service runs, but does not answer.",
 }
 # The service reports these too, but other checks look at them directly.
-CHECKED_ELSEWHERE = (FaultCode.DRIFT, FaultCode.KEYRING, FaultCode.SPOOL)
+CHECKED_ELSEWHERE = (
+    FaultCode.DRIFT,
+    FaultCode.RUNTIME_DAMAGED,
+    FaultCode.FOLDER_CLOSED,
+    FaultCode.HOOK,
+    FaultCode.KEYRING,
+    FaultCode.SPOOL,
+)
 
 
 def _causes(health: Health, code: str) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from fleet.machine.layout import Layout, load_layout
 from fleet.machine.users import this_user
-from fleet.machine.wire import answer_line
+from fleet.machine.wire import answer_line, is_routine_test
 
 if TYPE_CHECKING:
     from fleet.formats.policy import CarriedRules
@@ -34,7 +34,8 @@ def answer_alone(code: str, arguments: list[str], stdin: bytes, *, rules: "Carri
     with recording():
         from fleet.machine.spool.inbox import leave_record
 
-        leave_record(layout, result.record)
+        if not is_routine_test(stdin):
+            leave_record(layout, result.record)
     return answer_line(result.reply)
 
 

@@ -14,6 +14,7 @@ from fleet.formats.release import Release
 from fleet.machine.installed import Installed, Version
 from fleet.machine.installer import credentials, runtime_files
 from fleet.machine.installer.hooks_file import entries_for, hooks_steps, remember_hooks
+from fleet.machine.installer.lock import mark_installed
 from fleet.machine.installer.private_files import load_installed, save_installed, save_release
 from fleet.machine.installer.public_files import file_steps, folder_steps
 from fleet.machine.installer.running import (
@@ -137,7 +138,7 @@ def _switch(run: Run, request: Request, target: WantedVersion, status: Status | 
     run.take(file_steps(layout, wanted, release))
     status = converge_service(run, status, wanted.runtime, may_restart=not request.by_service)
     if not run.check:
-        run.answer.probe = self_test(layout, release)
+        run.answer.probe = self_test(layout, release, recorded=not request.by_service)
         # A rollback must not wait on it, and the machine has run that version before.
         if request.action == "install" and not any(
             is_same(each, wanted) for each in (installed, installed.previous) if each
@@ -150,6 +151,8 @@ def _switch(run: Run, request: Request, target: WantedVersion, status: Status | 
         run.notice(warning)
     if not run.check:
         remember_hooks(layout)
+        if run.answer.changes:
+            mark_installed(layout)
         if not is_same(installed, wanted):
             text = f"{request.action}: release {wanted.release}, runtime {wanted.runtime}"
             with contextlib.suppress(OSError):  # It is installed, and a failure to record that must not undo it.

@@ -1,52 +1,69 @@
-"""Finding what has changed since the install. The service checks this all day, so it reads only a few small files."""
+"""Finding what has changed since the install."""
+
+from collections.abc import Iterator
+from contextlib import suppress
 
 from fleet.errors import FleetError
+from fleet.formats.checkin import Problem
+from fleet.formats.fault import FaultCode
 from fleet.formats.release import Release
-from fleet.machine.files import content_of
 from fleet.machine.installed import Installed
 from fleet.machine.installer.hooks_file import entries_for, hooks_steps, remember_hooks
-from fleet.machine.installer.lock import LOCK_FILE, InstallerBusy, installer_lock
 from fleet.machine.installer.private_files import load_installed, load_release
 from fleet.machine.installer.public_files import file_steps, folder_steps, rights_fault
+from fleet.machine.installer.runtime_files import RuntimeDamaged, is_verified, mark_verified, runtime_steps
+from fleet.machine.installer.self_test import FolderClosed, require_open_folders
 from fleet.machine.layout import Layout
-from fleet.resources import PACKAGE
-
-
-def _hook_fault(layout: Layout) -> str | None:
-    """Check hook.py, the one runtime file that is read as source. Without it Python exits 2, which blocks actions."""
-    hook = layout.current / "hook.py"
-    if not hook.exists():
-        return f"{hook} is missing"
-    runs_from_it = layout.current.resolve() in PACKAGE.parents
-    if runs_from_it and content_of(hook) != content_of(PACKAGE / "machine/hook/script.py"):
-        return f"{hook} was changed"
-    return rights_fault(layout, hook)
+from fleet.machine.withdrawal import WITHDRAWN
 
 
 def file_faults(layout: Layout, installed: Installed, release: Release) -> list[str]:
     faults = [step.fault for step in (*folder_steps(layout), *file_steps(layout, installed, release))]
-    return [*faults, fault] if (fault := _hook_fault(layout)) else faults
+    # On Windows the runtime's own check does not read access lists.
+    hook = layout.current / "hook.py"
+    return [*faults, fault] if hook.exists() and (fault := rights_fault(layout, hook)) else faults
 
 
-def find_drift(layout: Layout) -> list[str]:
-    """Each difference from what was installed, or none while an installer runs. It needs the owner's rights."""
-    faults = []
+def runtime_fault(layout: Layout, installed: Installed) -> Problem | None:
+    """The first damage to the runtime. Its files are hashed only if one was touched since the last check."""
+    runtime = layout.runtimes / installed.runtime
     try:
-        with installer_lock(layout, wait_s=0):
-            installed = load_installed(layout)
-            if not installed.release:
-                return []
-            release = load_release(layout, installed.release)
-            faults += file_faults(layout, installed, release)
-            faults += [step.fault for step in hooks_steps(layout, entries_for(layout, release))]
-            if not faults:
-                remember_hooks(layout)
-    except InstallerBusy:
-        # The service looks again when a file here changes, and that installer may yet be killed.
-        (layout.code / LOCK_FILE).touch()
-        return []
-    except FleetError as error:
-        faults.append(error.cause)
+        if not is_verified(layout, runtime) and (steps := list(runtime_steps(layout, runtime, runtime))):
+            return Problem(FaultCode.DRIFT, steps[0].fault)
+    except RuntimeDamaged as damage:
+        return Problem(FaultCode.RUNTIME_DAMAGED, str(damage))
     except OSError as error:
-        faults.append(str(error))
-    return faults
+        return Problem(FaultCode.DRIFT, str(error))
+    return None
+
+
+def _problems(layout: Layout, installed: Installed) -> Iterator[Problem]:
+    if damage := runtime_fault(layout, installed):
+        yield damage
+        if damage.code == FaultCode.RUNTIME_DAMAGED and (layout.private / WITHDRAWN).exists():
+            return  # We took our entries out ourselves.
+    else:
+        with suppress(OSError):  # It only saves time, and the disk may be full.
+            mark_verified(layout, layout.runtimes / installed.runtime)
+    require_open_folders(layout)
+    release = load_release(layout, installed.release)
+    yield from (Problem(FaultCode.DRIFT, fault) for fault in file_faults(layout, installed, release))
+    yield from (Problem(FaultCode.DRIFT, step.fault) for step in hooks_steps(layout, entries_for(layout, release)))
+
+
+def find_drift(layout: Layout) -> list[Problem]:
+    """Each difference from what was installed. It needs the owner's rights, and the installer's lock."""
+    found: list[Problem] = []
+    try:
+        if (installed := load_installed(layout)).release:
+            found.extend(_problems(layout, installed))
+            if not found:
+                with suppress(OSError):
+                    remember_hooks(layout)
+    except FolderClosed as error:
+        found.append(Problem(FaultCode.FOLDER_CLOSED, f"{error.cause} {error.fix}"))
+    except FleetError as error:
+        found.append(Problem(FaultCode.DRIFT, error.cause))
+    except OSError as error:
+        found.append(Problem(FaultCode.DRIFT, str(error)))
+    return found

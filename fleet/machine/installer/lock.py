@@ -47,3 +47,17 @@ def installer_lock(layout: Layout, wait_s: float = WAIT_S) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
+
+
+def is_installer_running(layout: Layout) -> bool:
+    try:
+        with contextlib.suppress(OSError), installer_lock(layout, wait_s=0):
+            pass
+    except InstallerBusy:
+        return True
+    return False
+
+
+def mark_installed(layout: Layout) -> None:
+    """Note the end of an installer's work, so that the service does not take its changes for tampering."""
+    os.utime(layout.code / LOCK_FILE)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from fleet.formats.codec import from_json
 from fleet.formats.runtime import MANIFEST, Manifest
-from fleet.machine.files import content_of, remove_at_once, remove_tree, write_atomically
+from fleet.machine.files import content_of, fingerprint, remove_at_once, remove_tree, walk, write_atomically
 from fleet.machine.installed import Installed
 from fleet.machine.installer.private_files import releases_folder, save_private
 from fleet.machine.installer.step import Step
@@ -32,29 +32,6 @@ def _hashes(runtime: Path) -> dict[str, str]:
         return from_json((runtime / MANIFEST).read_bytes(), Manifest).files
     except (OSError, ValueError) as error:
         raise RuntimeDamaged(f"{runtime / MANIFEST} is missing or damaged") from error
-
-
-def _walk(folder: str) -> Iterator[tuple[str, os.stat_result]]:
-    yield folder, os.stat(folder)
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            if entry.is_dir(follow_symlinks=False):
-                yield from _walk(entry.path)
-            else:
-                yield entry.path, entry.stat(follow_symlinks=False)
-
-
-def _fingerprint(runtime: Path) -> bytes:
-    """A value that changes with any change to the tree. Every deploy computes it, so it only adds up file times."""
-    total, folders = runtime.stat().st_ctime_ns, [str(runtime)]
-    while folders:
-        with os.scandir(folders.pop()) as entries:
-            for entry in entries:
-                found = entry.stat(follow_symlinks=False)
-                total += found.st_ctime_ns + found.st_mtime_ns
-                if entry.is_dir(follow_symlinks=False):
-                    folders.append(entry.path)
-    return b"%d" % total
 
 
 def _content_if_intact(path: Path, sha256: str) -> bytes | None:
@@ -96,7 +73,7 @@ def _rights_steps(runtime: Path) -> Iterator[Step]:
     if sys.platform == "win32":
         return
     owner, wrong = runtime.parent.stat().st_uid, {}
-    for path, found in _walk(str(runtime)):
+    for path, found in walk(str(runtime)):
         mode = _mode_for(path[len(str(runtime)) + 1 :], found.st_mode)
         if not stat.S_ISLNK(found.st_mode) and (found.st_uid, found.st_mode & 0o777) != (owner, mode):
             wrong[path] = mode
@@ -123,11 +100,11 @@ def runtime_steps(layout: Layout, runtime: Path, own: Path) -> Iterator[Step]:
 
 def is_verified(layout: Layout, runtime: Path) -> bool:
     stamp = content_of(_stamp(layout, runtime))
-    return stamp is not None and runtime.is_dir() and stamp == _fingerprint(runtime)
+    return stamp is not None and runtime.is_dir() and stamp == fingerprint(runtime)
 
 
 def mark_verified(layout: Layout, runtime: Path) -> None:
-    save_private(_stamp(layout, runtime), _fingerprint(runtime))
+    save_private(_stamp(layout, runtime), fingerprint(runtime))
 
 
 def prune(layout: Layout, installed: Installed, own: Path) -> None:

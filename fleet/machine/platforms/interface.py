@@ -183,14 +183,14 @@ def path_command_of(layout: Layout) -> PathCommand:
     return PosixCommand(layout)
 
 
-def run_hook(layout: Layout, command: str, stdin: bytes) -> "CompletedProcess[bytes]":
+def run_hook(layout: Layout, command: str, stdin: bytes, timeout_s: int = HOOK_TIMEOUT_S) -> "CompletedProcess[bytes]":
     """Start a command from hooks.json as Cursor would, as a plain user even when we are privileged."""
     if sys.platform == "win32":
         from fleet.machine.platforms.windows import powershell as shell
     else:
         from fleet.machine.platforms.posix import shell
 
-    return shell.run_hook(layout, command, stdin)
+    return shell.run_hook(layout, command, stdin, timeout_s)
 
 
 def has_plain_user(layout: Layout) -> bool:

@@ -3,10 +3,9 @@
 import json
 import os
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from fleet.errors import FleetError
 from fleet.machine.layout import Layout, load_layout
@@ -14,8 +13,6 @@ from fleet.machine.wire import answer_line
 
 if TYPE_CHECKING:
     import threading
-
-T = TypeVar("T")
 
 
 def main(code: Path, arguments: list[str]) -> None:
@@ -45,18 +42,18 @@ def run_service(layout: Layout, stop: "threading.Event") -> None:
     import logging
 
     from fleet.machine.service.supervisor.monitor import Monitor, open_sequence_file
-    from fleet.machine.service.supervisor.tasks import read_secrets, repair_drift
+    from fleet.machine.service.supervisor.tasks import TASKS
     from fleet.machine.service.transport.interface import transport
     from fleet.machine.service.worker.main import Worker
 
-    def run_task(task: Callable[[Layout], T]) -> T | None:
+    def run_task(name: str) -> object:
         try:
-            return task(layout)
-        except Exception:
-            logging.getLogger(__name__).exception("The job '%s' failed.", task.__name__)
-            return None
+            return TASKS[name](layout)
+        except Exception as error:
+            logging.getLogger(__name__).exception("The job '%s' failed.", name)
+            raise FleetError(f"{error!r}.") from error
 
-    monitor = Monitor(layout, lambda: run_task(read_secrets), lambda: run_task(repair_drift))
+    monitor = Monitor(layout, run_task)
     monitor.read_secrets()
     with open_sequence_file(layout) as sequence_file:
         worker = Worker(layout, transport().listen(layout), sequence_file.fileno())

@@ -7,6 +7,8 @@ megabytes to the idle supervisor.
 from collections.abc import Callable
 from typing import Literal, TypedDict
 
+from fleet.machine.probe import Probe
+
 
 class ProblemFields(TypedDict):
     """A check-in's `Problem`."""
@@ -62,3 +64,7 @@ class DriftResult(TypedDict):
     tamper: str
     # What remains after the repair.
     problems: list[ProblemFields]
+    # For the routine tests until the next check. With no problems, the hook has just passed it.
+    probe: Probe | None
+    # The verdict can change with no change to our files.
+    check_soon: bool

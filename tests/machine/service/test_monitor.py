@@ -1,13 +1,15 @@
 """The supervisor's main loop, with its tasks and the worker played by the test."""
 
+from fleet.errors import FleetError
 from fleet.machine.layout import layout_for
-from fleet.machine.service.supervisor import monitor
+from fleet.machine.service.supervisor import guard_check, monitor
 from fleet.machine.service.supervisor.monitor import Monitor
 
 LOCKED = {"secrets": {"signing-key": "k"}, "problems": [{"code": "keyring", "cause": "It is locked."}]}
 OPEN = {"secrets": {"signing-key": "k", "logger": "c"}, "problems": []}
-SOUND = {"tamper": "", "problems": []}
-BROKEN = {"tamper": "It could not be repaired.", "problems": [{"code": "drift", "cause": "It is missing."}]}
+SOUND = {"tamper": "", "problems": [], "probe": None, "check_soon": False}
+REPAIRED = {**SOUND, "tamper": "It was repaired."}
+BROKEN = {**SOUND, "tamper": "It could not be repaired.", "problems": [{"code": "drift", "cause": "It is missing."}]}
 
 
 def messages_of(root, rounds, **results):
@@ -18,9 +20,12 @@ def messages_of(root, rounds, **results):
         sent.append(message)
         return {"wanted_secrets": ["signing-key", "logger"]}
 
-    made = Monitor(
-        layout_for("sandbox", root=str(root)), lambda: results["secrets"].pop(0), lambda: results["drift"].pop(0)
-    )
+    def run_task(name):
+        if (result := results[name].pop(0)) is None:
+            raise FleetError("It failed.")
+        return result
+
+    made = Monitor(layout_for("sandbox", root=str(root)), run_task)
     made.read_secrets()
     made.run(ask_worker, lambda seconds: not next(turns))
     assert not any(results.values())
@@ -29,7 +34,7 @@ def messages_of(root, rounds, **results):
 
 def test_a_locked_or_silent_keyring_is_tried_until_it_opens(tmp_path, monkeypatch):
     monkeypatch.setattr(monitor, "LONGEST_KEYRING_WAIT_S", 0)
-    sent = messages_of(tmp_path, 10, secrets=[LOCKED, None, OPEN])
+    sent = messages_of(tmp_path, 10, secrets=[LOCKED, None, OPEN], drift=[SOUND])
     assert [len(message["problems"]) for message in sent] == [1, 1, 0]
     assert sent[-1] == OPEN
 
@@ -41,7 +46,13 @@ def test_unchanged_files_are_checked_once(tmp_path, monkeypatch):
 
 def test_drift_that_stays_is_tried_again_and_recorded_once(tmp_path, monkeypatch):
     monkeypatch.setattr(monitor, "WATCH_S", 0)
-    monkeypatch.setattr(monitor, "REPAIR_RETRY_S", 0)
-    sent = messages_of(tmp_path, 10, secrets=[OPEN], drift=[BROKEN, BROKEN, BROKEN, SOUND])
+    monkeypatch.setattr(guard_check, "TEST_S", 0)
+    sent = messages_of(tmp_path, 3, secrets=[OPEN], drift=[BROKEN, BROKEN, BROKEN, SOUND])
     assert [text for message in sent for text in message.get("tampers", [])] == [BROKEN["tamper"]]
     assert [message["problems"] for message in sent] == [[], BROKEN["problems"], []]
+
+
+def test_the_same_damage_is_repaired_however_often_it_comes_back(tmp_path, monkeypatch):
+    monkeypatch.setattr(monitor, "WATCH_S", 0)
+    sent = messages_of(tmp_path, 10, secrets=[OPEN], drift=[REPAIRED, REPAIRED, REPAIRED, SOUND])
+    assert [text for message in sent for text in message.get("tampers", [])] == [REPAIRED["tamper"]] * 3

@@ -4,7 +4,6 @@ import os
 import subprocess
 
 from fleet.machine.layout import Layout
-from fleet.machine.platforms.interface import HOOK_TIMEOUT_S
 from fleet.machine.platforms.posix.files import account_ids, is_system_wide
 
 PLAIN_USER = "nobody"
@@ -12,13 +11,13 @@ PLAIN_USER = "nobody"
 OVERFLOW_IDS = (65534, 65534)
 
 
-def run_hook(layout: Layout, command: str, stdin: bytes) -> subprocess.CompletedProcess[bytes]:
+def run_hook(layout: Layout, command: str, stdin: bytes, timeout_s: int) -> subprocess.CompletedProcess[bytes]:
     plain = (account_ids(PLAIN_USER) or OVERFLOW_IDS) if is_system_wide(layout) and os.geteuid() == 0 else None
     return subprocess.run(
         ["/bin/sh", "-c", command],
         input=stdin,
         capture_output=True,
-        timeout=HOOK_TIMEOUT_S,
+        timeout=timeout_s,
         cwd="/",
         env={"PATH": "/usr/bin:/bin"},
         user=plain[0] if plain else None,

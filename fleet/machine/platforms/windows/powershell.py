@@ -91,22 +91,26 @@ def _run(layout: Layout, arguments: list[str]) -> subprocess.CompletedProcess[by
     return _run_with_our_rights(arguments, b"")
 
 
-def _run_with_our_rights(arguments: list[str], stdin: bytes) -> subprocess.CompletedProcess[bytes]:
+def _run_with_our_rights(
+    arguments: list[str], stdin: bytes, timeout_s: int = HOOK_TIMEOUT_S
+) -> subprocess.CompletedProcess[bytes]:
     return subprocess.run(
         arguments,
         input=stdin,
         capture_output=True,
         cwd=win32api.GetSystemDirectory(),
-        timeout=HOOK_TIMEOUT_S,
+        timeout=timeout_s,
         creationflags=subprocess.CREATE_NO_WINDOW,
     )
 
 
-def run_hook(layout: Layout, command: str, stdin: bytes) -> subprocess.CompletedProcess[bytes]:
+def run_hook(layout: Layout, command: str, stdin: bytes, timeout_s: int) -> subprocess.CompletedProcess[bytes]:
     if IN_SERVICE in os.environ:
         # EDR tools stop a service that starts PowerShell, and no repair would then get past its self-test.
         event = command.rpartition(" ")[2]
-        return _run_with_our_rights([str(layout.python), "-I", "-S", str(layout.current / "hook.py"), event], stdin)
+        return _run_with_our_rights(
+            [str(layout.python), "-I", "-S", str(layout.current / "hook.py"), event], stdin, timeout_s
+        )
     payload = Path(tempfile.gettempdir(), f"cursor-hook-payload-{os.urandom(8).hex()}.json")
     try:
         with payload.open("xb") as file:

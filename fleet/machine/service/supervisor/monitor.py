@@ -1,97 +1,85 @@
 """The supervisor's main loop on every system: pass the secrets to the worker, empty the inbox, and repair drift."""
 
 import os
-import stat
-import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import BinaryIO
 
+from fleet.errors import FleetError
 from fleet.formats.fault import FaultCode
+from fleet.machine.installer.lock import is_installer_running
 from fleet.machine.layout import Layout
 from fleet.machine.service.backoff import backoff_s
-from fleet.machine.service.messages import AskWorker, DriftResult, FromWorker, ProblemFields, SecretsResult, ToWorker
+from fleet.machine.service.messages import AskWorker, FromWorker, ProblemFields, SecretsResult, ToWorker
 from fleet.machine.service.supervisor.collector import Collector
+from fleet.machine.service.supervisor.downtime import downtime_notes, mark_running
+from fleet.machine.service.supervisor.guard_check import GuardCheck, RunTask
 
 INBOX_S = 1
 # How often we check that the worker answers, and compare our files' status with what it was.
 WATCH_S = 10
-# The full check runs when that status changes, and in any case this often. Windows' status does not show an ACL.
-FULL_CHECK_S = 40 if sys.platform == "win32" else 900
-REPAIR_RETRY_S = 300
 LONGEST_KEYRING_WAIT_S = 60
 
 
 class Monitor:
-    def __init__(
-        self,
-        layout: Layout,
-        read_secrets: Callable[[], SecretsResult | None],
-        repair_drift: Callable[[], DriftResult | None],
-    ) -> None:
-        """The two functions run those of tasks.py. Each returns None if its task failed, and has logged that."""
-        self._layout, self._read_secrets, self._repair_drift = layout, read_secrets, repair_drift
+    def __init__(self, layout: Layout, run_task: RunTask) -> None:
+        self._layout, self._run_task = layout, run_task
         self._collector = Collector(layout)
         self._secrets: dict[str, str] = {}
-        self._problems: dict[str, list[ProblemFields]] = {}
+        self._keyring_problems: list[ProblemFields] = []
         self._wanted: list[str] | None = None
         self._keyring_failures = 0
         self._next_secrets = float("inf")
-        self._next_watch = time.monotonic() + WATCH_S
-        self._next_full_check = 0.0
-        self._checked_status: object = None
-        self._tampers: list[str] = []
-        self._unrepaired = ""
+        self._is_installing = is_installer_running(layout)
+        self.guard = GuardCheck(layout, run_task)
+        self.guard.tampers += downtime_notes(layout, by_installer=self._is_installing)
 
     def read_secrets(self) -> None:
-        no_answer = [ProblemFields(code=FaultCode.KEYRING, cause="The keyring does not answer.")]
-        found = self._read_secrets() or SecretsResult(secrets={}, problems=no_answer)
+        try:
+            found: SecretsResult = self._run_task("secrets")
+        except FleetError:
+            found = {"secrets": {}, "problems": [{"code": FaultCode.KEYRING, "cause": "The keyring does not answer."}]}
         self._secrets |= found["secrets"]
-        self._problems["secrets"] = found["problems"]
+        self._keyring_problems = found["problems"]
 
     def _secrets_and_problems(self) -> ToWorker:
-        return {"secrets": self._secrets, "problems": [item for items in self._problems.values() for item in items]}
+        return {"secrets": self._secrets, "problems": [*self._keyring_problems, *self.guard.problems]}
 
     def run(self, ask_worker: AskWorker, stops_within: Callable[[float], bool]) -> None:
         """Loop until `stops_within`, which sleeps for that many seconds at most, returns True."""
         self._schedule_secrets(ask_worker(self._secrets_and_problems()))
-        while True:
-            has_more = self._collector.collect(ask_worker)
-            if time.monotonic() >= self._next_secrets:
-                self.read_secrets()
-                self._next_secrets = float("inf")
-                self._schedule_secrets(ask_worker(self._secrets_and_problems()))
-            if time.monotonic() >= self._next_watch:
-                self._schedule_secrets(ask_worker({}))
-                if self.check_files():
-                    ask_worker({**self._secrets_and_problems(), "tampers": self._tampers})
-                    self._tampers = []
-                self._next_watch = time.monotonic() + WATCH_S
-            if stops_within(0 if has_more else INBOX_S):
-                return
+        self.guard.test_soon()
+        next_watch = 0.0
+        try:
+            while True:
+                has_more = self._collector.collect(ask_worker)
+                if time.monotonic() >= self._next_secrets:
+                    self.read_secrets()
+                    self._next_secrets = float("inf")
+                    self._schedule_secrets(ask_worker(self._secrets_and_problems()))
+                if time.monotonic() >= next_watch:
+                    self._watch(ask_worker)
+                    next_watch = time.monotonic() + WATCH_S
+                if stops_within(0 if has_more else INBOX_S):
+                    return
+        finally:
+            # Not before the worker has the notes of the last time off, which the next start would then not make.
+            if not self.guard.tampers:
+                mark_running(self._layout)
 
-    def check_files(self) -> bool:
-        """Run the drift task if it is due. Returns whether there is something to send to the worker."""
-        status = _status_of_files(self._layout)
-        if status == self._checked_status and time.monotonic() < self._next_full_check:
-            return bool(self._tampers)
-        found = self._repair_drift()
-        if found is None:
-            found = {
-                "tamper": "",
-                "problems": [{"code": FaultCode.DRIFT, "cause": "The check of our files cannot run."}],
-            }
-        is_unrepaired = any(problem["code"] == FaultCode.DRIFT for problem in found["problems"])
-        self._checked_status = status
-        self._next_full_check = time.monotonic() + min(FULL_CHECK_S, REPAIR_RETRY_S if is_unrepaired else FULL_CHECK_S)
-        # Drift that cannot be repaired is recorded once, not at each attempt.
-        if found["tamper"] not in ("", self._unrepaired):
-            self._tampers.append(found["tamper"])
-        self._unrepaired = found["tamper"] if is_unrepaired else ""
-        have_problems_changed = found["problems"] != self._problems.get("drift", [])
-        self._problems["drift"] = found["problems"]
-        return have_problems_changed or bool(self._tampers)
+    def _watch(self, ask_worker: AskWorker) -> None:
+        guard, problems = self.guard, self.guard.problems
+        self._schedule_secrets(ask_worker({"tampers": guard.tampers} if guard.tampers else {}))
+        guard.tampers = []
+        mark_running(self._layout)
+        has_passed = guard.test_only() if self._is_installing else guard.check()
+        self._is_installing = False
+        if guard.tampers or guard.problems != problems:
+            ask_worker({**self._secrets_and_problems(), "tampers": guard.tampers})
+            guard.tampers = []
+            mark_running(self._layout)
+        if has_passed:
+            ask_worker({"hook_passed": True})
 
     def _schedule_secrets(self, answer: FromWorker) -> None:
         """Schedule another read of the secrets while the keyring fails, and when a new release wants one more."""
@@ -99,7 +87,7 @@ class Monitor:
         self._wanted = wanted
         if self._secrets.keys() >= set(wanted) or self._next_secrets != float("inf"):
             return
-        if self._problems["secrets"] or wanted != wanted_before:
+        if self._keyring_problems or wanted != wanted_before:
             self._keyring_failures += 1
             self._next_secrets = time.monotonic() + backoff_s(self._keyring_failures + 1, LONGEST_KEYRING_WAIT_S)
 
@@ -109,22 +97,3 @@ def open_sequence_file(layout: Layout) -> BinaryIO:
     return open(
         layout.private / "sequence", "r+b", 0, opener=lambda path, flags: os.open(path, flags | os.O_CREAT, 0o600)
     )
-
-
-def _status_of_files(layout: Layout) -> object:
-    paths = [layout.hooks_file, layout.hooks_file.parent, layout.code, layout.current / "hook.py", layout.state]
-    for folder in (layout.code, layout.state):
-        with suppress(OSError):
-            paths += sorted(folder.iterdir())
-    paths += sorted((layout.code / "scripts").rglob("*"))
-    return [(path, _status(path)) for path in paths]
-
-
-def _status(path: os.PathLike[str]) -> object:
-    try:
-        status = os.lstat(path)
-    except OSError:
-        return None
-    # A folder's times move with every file that comes and goes.
-    times = () if stat.S_ISDIR(status.st_mode) else (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    return status.st_ino, status.st_mode, status.st_uid, status.st_gid, *times

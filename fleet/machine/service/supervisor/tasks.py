@@ -1,13 +1,15 @@
 """The supervisor's occasional tasks. On Unix each runs in a short-lived process, so that the idle one stays small."""
 
 from fleet.errors import FleetError
+from fleet.formats.checkin import Problem
 from fleet.formats.fault import FaultCode
-from fleet.machine.files import content_of
 from fleet.machine.installed import release_in
+from fleet.machine.installer.lock import InstallerBusy, installer_lock
 from fleet.machine.installs import own_runtime
 from fleet.machine.layout import Layout
 from fleet.machine.platforms.interface import secret_store_of
 from fleet.machine.platforms.secrets.names import wanted_secrets
+from fleet.machine.probe import Probe, run_probe
 from fleet.machine.service.messages import DriftResult, ProblemFields, SecretsResult
 
 MAX_TEXT = 1000
@@ -25,25 +27,56 @@ def read_secrets(layout: Layout) -> SecretsResult:
     return {"secrets": secrets, "problems": problems}
 
 
-def repair_drift(layout: Layout) -> DriftResult:
-    """Check our files, and have the installer repair what has changed."""
-    from fleet.agents.cursor.hooksfile import faults
-    from fleet.machine.installer.drift import find_drift
+def make_probe(layout: Layout) -> Probe | None:
+    """The routine test of the release that an installer is putting in place, which writes hooks.json last."""
+    from fleet.machine.installer.self_test import routine_probe
 
-    tamper, problems = "", []
-    if drift := find_drift(layout):
-        failure = _repair(layout)
-        remaining = find_drift(layout)
-        outcome = f"It could not be repaired. {failure}" if remaining else "It was repaired."
-        tamper = f"{'; '.join(drift)[:MAX_TEXT].rstrip('.')}. {outcome}".strip()
-        if remaining:
-            problems.append(
-                ProblemFields(code=FaultCode.DRIFT, cause=f"{'; '.join(remaining)[:MAX_TEXT]}. {failure}".strip())
-            )
-    if (content := content_of(layout.hooks_file)) is not None and (found := faults(content)):
-        cause = f"Cursor discards {layout.hooks_file}: {' '.join(found)[:MAX_TEXT]}"
-        problems.append(ProblemFields(code=FaultCode.CURSOR_REJECTS, cause=cause))
-    return {"tamper": tamper, "problems": problems}
+    release = release_in(layout.release_file)
+    return routine_probe(layout, release, reads_hooks_file=False) if release else None
+
+
+def repair_drift(layout: Layout) -> DriftResult | None:
+    """Check our files and the hook, and have the installer repair what is wrong. None while an installer runs."""
+    from fleet.machine.installer.running import service_status
+
+    try:
+        found, probe = _examine(layout)
+        remaining, tamper, failure = found, "", ""
+        # A hung worker would only hold the repair up, and the supervisor replaces it.
+        if found and (found[0].code != FaultCode.HOOK or service_status(layout)):
+            failure = _repair(layout)
+            remaining, probe = _examine(layout)
+            tamper = f"{_causes(found)} It {'could not be' if remaining else 'was'} repaired."
+    except InstallerBusy:
+        return None
+    problems = [
+        ProblemFields(code=code, cause=_causes([problem for problem in remaining if problem.code == code]))
+        for code in dict.fromkeys(problem.code for problem in remaining)
+    ]
+    # Other faults are themselves the reason why the repair failed.
+    if [problem["code"] for problem in problems] == [FaultCode.DRIFT] and failure not in problems[0]["cause"]:
+        problems[0]["cause"] += f" {failure[:MAX_TEXT]}"
+    return {"tamper": tamper, "problems": problems, "probe": probe, "check_soon": False}
+
+
+def _examine(layout: Layout) -> tuple[list[Problem], Probe | None]:
+    """What is wrong, and the routine test. A failed test counts only where nothing else explains it."""
+    from fleet.machine.installer.drift import find_drift
+    from fleet.machine.installer.self_test import routine_probe
+
+    with installer_lock(layout, wait_s=0):
+        found, release = find_drift(layout), release_in(layout.release_file)
+        probe = routine_probe(layout, release, reads_hooks_file=bool(release.events)) if release else None
+        if probe and not found:
+            try:
+                run_probe(layout, probe)
+            except FleetError as error:
+                found = [Problem(FaultCode.HOOK, error.cause)]
+    return found, probe
+
+
+def _causes(problems: list[Problem]) -> str:
+    return "; ".join(problem.cause.rstrip(".") for problem in problems)[:MAX_TEXT] + "."
 
 
 def _repair(layout: Layout) -> str:
@@ -60,4 +93,4 @@ def _repair(layout: Layout) -> str:
 
 
 # By the argument of `launch.py service` that runs each.
-TASKS = {"secrets": read_secrets, "drift": repair_drift}
+TASKS = {"secrets": read_secrets, "probe": make_probe, "drift": repair_drift}

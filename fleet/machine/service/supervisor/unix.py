@@ -19,6 +19,7 @@ from fleet.errors import FleetError
 from fleet.machine.layout import Layout
 from fleet.machine.service.backoff import backoff_s
 from fleet.machine.service.messages import FromWorker, ToWorker
+from fleet.machine.service.supervisor.guard_check import status_of
 from fleet.machine.service.supervisor.monitor import Monitor, open_sequence_file
 from fleet.machine.service.transport.unix import listen
 from fleet.machine.users import SERVICE_ACCOUNTS
@@ -28,7 +29,7 @@ from fleet.machine.wire import SOCKET_NAME, answer_line
 HUNG_S = 30
 STOP_S = 5
 LOCK_S = 30
-TASK_TIMEOUT_S = {"secrets": 30, "drift": 1000}
+TASK_TIMEOUT_S = {"secrets": 30, "probe": 30, "drift": 1000}
 LONGEST_RESTART_WAIT_S = 30
 # A worker that lasted this long did not fail at its start.
 STEADY_S = 10
@@ -42,7 +43,7 @@ class Supervisor:
         # By their real folders: `current` may be moved or broken while we run.
         python, launch = (_in_real_folder(path) for path in (sys.executable, sys.argv[0]))
         self._command = [python, "-I", launch, "service"]
-        self._monitor = Monitor(layout, lambda: self._run_task("secrets"), lambda: self._run_task("drift"))
+        self._monitor = Monitor(layout, self._run_task)
 
     def run(self) -> None:
         """Run until SIGTERM or SIGINT."""
@@ -61,7 +62,7 @@ class Supervisor:
             failures = failures + 1 if time.monotonic() - started < STEADY_S else 0
             if failures > 1:
                 # Its folders or its account may be what is wrong.
-                self._monitor.check_files()
+                self._monitor.guard.check()
                 time.sleep(backoff_s(failures - 1, LONGEST_RESTART_WAIT_S))
 
     def _run_worker(self) -> None:
@@ -70,6 +71,7 @@ class Supervisor:
             theirs.close()
             ours.settimeout(HUNG_S)
             address = self._layout.run / SOCKET_NAME
+            as_made = status_of(address)
 
             def ask_worker(message: ToWorker) -> FromWorker:
                 ours.sendall(answer_line(message))
@@ -79,7 +81,8 @@ class Supervisor:
             def stops_within(seconds: float) -> bool:
                 if select.select([ours], [], [], seconds)[0]:
                     _worker_ended()
-                os.lstat(address)  # If it was deleted, the next worker gets a new one.
+                if status_of(address) != as_made:  # The next worker gets a new one.
+                    raise ConnectionResetError(f"{address} was changed or deleted")
                 return False
 
             self._monitor.run(ask_worker, stops_within)
@@ -115,19 +118,20 @@ class Supervisor:
                 pid_file.unlink()
 
     def _run_task(self, name: str) -> Any:
-        """The result of one of tasks.TASKS, from a process of its own, or None if it failed."""
+        """The result of one of tasks.TASKS, from a process of its own. Raises FleetError if it failed."""
         try:
             done = subprocess.run(
-                [*self._command, name],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                timeout=TASK_TIMEOUT_S[name],
-                check=True,
+                [*self._command, name], stdin=subprocess.DEVNULL, capture_output=True, timeout=TASK_TIMEOUT_S[name]
             )
-            return json.loads(done.stdout)
+            if said := done.stderr.decode(errors="replace").strip():
+                _log(said)
+            if not done.returncode:
+                return json.loads(done.stdout)
+            reason = said.rpartition("\n")[2][:300] or f"exit status {done.returncode}"
         except (OSError, ValueError, subprocess.SubprocessError) as error:
-            _log(f"The job '{name}' failed: {error}")
-            return None
+            reason = str(error)
+        _log(f"The job '{name}' failed: {reason}")
+        raise FleetError(f"{reason.rstrip('.')}.")
 
 
 def _account_of_worker(layout: Layout) -> dict[str, Any]:

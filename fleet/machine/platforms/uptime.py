@@ -1,0 +1,33 @@
+"""When this system started, and for how long it has been awake since."""
+
+import os
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Uptime(NamedTuple):
+    # Seconds since 1970.
+    booted: float
+    # It stands still while the machine sleeps.
+    awake_s: float
+
+
+def uptime() -> Uptime:
+    if sys.platform == "win32":
+        import ctypes
+
+        with_sleep, awake = ctypes.WinDLL("kernel32").GetTickCount64, ctypes.c_uint64()
+        with_sleep.restype = ctypes.c_uint64
+        ctypes.windll.kernel32.QueryUnbiasedInterruptTime(ctypes.byref(awake))
+        up_s, awake_s = with_sleep() / 1000, awake.value / 10**7
+    elif sys.platform == "darwin":
+        up_s, awake_s = time.clock_gettime(time.CLOCK_MONOTONIC_RAW), time.clock_gettime(time.CLOCK_UPTIME_RAW)
+    else:
+        up_s, awake_s = time.clock_gettime(time.CLOCK_BOOTTIME), time.monotonic()
+        # A container or a WSL distribution starts with its first process, long after the kernel.
+        with suppress(OSError):
+            up_s -= int(Path("/proc/1/stat").read_bytes().rpartition(b")")[2].split()[19]) / os.sysconf("SC_CLK_TCK")
+    return Uptime(time.time() - up_s, awake_s)

@@ -1,0 +1,169 @@
+"""A machine that runs and stops guarding is repaired, or shows with its cause."""
+
+import json
+import os
+import time
+
+import pytest
+
+from fleet.agents.cursor.hooksfile import our_entries
+from fleet.machine.installer.lock import installer_lock
+from fleet.machine.layout import layout_for
+from fleet.machine.platforms.uptime import Uptime
+from fleet.machine.service.supervisor import downtime
+from tests.machine.installer.helpers import findings, has_vendor, with_vendor
+from tests.machine.service.rig import FORCE_PUSH, left_in_inbox, light_copy, problems_of, start_service, trail
+from tests.machine.service.test_service import SUPERVISOR, launched, new_worker
+from tests.support.sandbox import eventually, release_of
+
+QUICK = SUPERVISOR + "from fleet.machine.service.supervisor import guard_check as g; monitor.WATCH_S = g.TEST_S = 0"
+
+
+def watched(machine):
+    machine.stop_service()
+    return launched(machine, QUICK)
+
+
+def await_test(machine):
+    new_worker(machine, None)
+    eventually(lambda: machine.service()["health"]["hook_test_age_s"] >= 0)
+
+
+def take(machine, *patterns):
+    """Move files of the runtime away, as an EDR tool would. Returns a function that puts them back."""
+    paths = [path for pattern in patterns for path in machine.layout.current.resolve().glob(pattern)]
+    with installer_lock(machine.layout):
+        moved = {path: path.rename(machine.root / f"taken-{number}") for number, path in enumerate(paths)}
+    assert moved
+    return lambda: [aside.replace(path) for path, aside in moved.items()]
+
+
+def has_entries(machine):
+    return bool(our_entries(machine.layout.hooks_file.read_bytes()))
+
+
+OURS = "lib/python3.*/site-packages/fleet/machine"
+HOOK_AND_COPY = ("hook.py", f"{OURS}/hook/script.py")
+
+
+def test_damage_is_repaired_each_time_and_the_routine_test_leaves_no_record(machine):
+    probes = len(trail(machine, event="probe"))
+    with watched(machine):
+        await_test(machine)
+        for path in [machine.layout.hooks_file] * 2 + [machine.layout.current / "hook.py"] * 2:
+            path.unlink()
+            eventually(path.exists)
+        (machine.layout.run / "service.sock").chmod(0o600)
+        eventually(lambda: os.path.exists(sock := machine.layout.run / "service.sock") and sock.stat().st_mode & 0o002)
+        await_test(machine)
+        assert len(trail(machine, event="probe")) == probes and not left_in_inbox(machine)
+        assert machine.shell(FORCE_PUSH)["permission"] == "deny"
+
+
+@pytest.mark.slow
+def test_what_cannot_be_repaired_shows_with_its_cause_until_it_is_put_right(machine):
+    def shown(code):
+        problems = eventually(lambda: (found := problems_of(machine)).get(code) and found)
+        assert list(problems) == [code]
+        return problems[code]
+
+    with watched(machine):
+        await_test(machine)
+        # The hook needs the first, only its fallback the second, and the repair itself the third.
+        for folder, name in (("hook", "hook_call"), ("hook", "fallback"), ("installer", "drift")):
+            put_back = take(machine, f"{OURS}/{folder}/**/{name}.*py*")
+            assert name in shown("runtime-damaged") and has_entries(machine)
+            put_back()
+            eventually(lambda: not problems_of(machine))
+        opt = machine.layout.code.parent
+        opt.chmod(0o750)
+        assert f"`chmod o+x {opt}`" in shown("folder-closed") and opt.stat().st_mode & 0o777 == 0o750
+        assert f"`chmod o+x {opt}`" in findings(machine)["hook"]["fix"]
+        opt.chmod(0o751)
+        eventually(lambda: not problems_of(machine))
+
+
+@pytest.mark.slow
+def test_damage_that_no_check_of_files_knows_fails_the_real_command(machine):
+    with watched(machine):
+        await_test(machine)
+        # A package takes the place of the module of the same name, and is in no manifest.
+        planted = next(machine.layout.current.glob(f"{OURS}/hook")) / "hook_call"
+        planted.mkdir()
+        (planted / "__init__.py").touch()
+        assert "no valid reply" in eventually(lambda: problems_of(machine).get("hook"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("gone", [HOOK_AND_COPY, ("bin/python3",)])
+def test_a_hook_that_is_gone_is_taken_out_until_a_deploy_brings_it_back(new_machine, shared_runtime, gone):
+    machine = with_vendor(new_machine())
+    machine.install()
+    with watched(machine):
+        await_test(machine)
+        put_back = take(machine, *gone)
+        eventually(lambda: "taken out" in problems_of(machine).get("runtime-damaged", ""))
+        assert not has_entries(machine) and has_vendor(machine)
+        if gone != HOOK_AND_COPY:
+            put_back()
+            eventually(lambda: not problems_of(machine))
+    if gone == HOOK_AND_COPY:
+        assert machine.ask("install", release=release_of())["needs_runtime"]
+        machine.install(runtime=light_copy(shared_runtime, machine.layout.runtimes / f"{shared_runtime.name}.fresh"))
+    assert machine.shell(FORCE_PUSH)["permission"] == "deny"
+
+
+@pytest.mark.slow
+def test_with_fail_closed_only_a_pause_takes_a_broken_hook_out(new_machine):
+    machine = new_machine()
+    machine.install(release_of(fail_closed=True))
+    hooks = machine.hooks()
+    with watched(machine):
+        await_test(machine)
+        take(machine, *HOOK_AND_COPY)
+        eventually(lambda: "fail_closed" in problems_of(machine).get("runtime-damaged", ""))
+        assert machine.hooks() == hooks
+    assert machine.fleet("pause").returncode == 0 and not has_entries(machine)
+    machine.layout.pause_file.write_text(json.dumps({"format": 1, "since": 1, "until": 2}))
+    start_service(machine)
+    eventually(lambda: machine.hooks() == hooks)
+
+
+def test_a_file_that_was_away_while_the_service_was_off_is_recorded(machine):
+    await_test(machine)
+    start_service(machine)
+    await_test(machine)
+    assert not trail(machine, event="tamper")
+    machine.stop_service()
+    time.sleep(0.02)  # File times move in steps.
+    machine.layout.hooks_file.rename(machine.root / "away").rename(machine.layout.hooks_file)
+    start_service(machine)
+    [record] = eventually(lambda: trail(machine, event="tamper"))
+    assert "while the service was off" in record["text"] and str(machine.layout.hooks_file) in record["text"]
+
+
+@pytest.mark.parametrize(
+    ("elapsed_s", "awake_s", "has_rebooted", "by_installer", "recorded_s"),
+    [
+        (300, 300, False, False, 300),
+        (300, 300, False, True, 300),
+        (9000, 300, False, False, 300),
+        (9000, 5, False, False, None),
+        (60, 60, False, True, None),
+        (9000, 100, True, False, None),
+        (9000, 5000, True, False, 5000),
+    ],
+)
+def test_only_time_awake_without_the_service_counts(
+    tmp_path, monkeypatch, elapsed_s, awake_s, has_rebooted, by_installer, recorded_s
+):
+    layout, now = layout_for("sandbox", root=str(tmp_path)), time.time()
+    layout.private.mkdir(parents=True)
+    before = Uptime(now - 50_000, 20_000)
+    monkeypatch.setattr(downtime, "uptime", lambda: before)
+    downtime.mark_running(layout)
+    os.utime(layout.private / downtime.LAST_SEEN, (now - elapsed_s,) * 2)
+    after = Uptime(now - awake_s, awake_s) if has_rebooted else Uptime(before.booted, before.awake_s + awake_s)
+    monkeypatch.setattr(downtime, "uptime", lambda: after)
+    notes = downtime.downtime_notes(layout, by_installer=by_installer)
+    assert [note.split()[5] for note in notes] == ([str(recorded_s)] if recorded_s else [])
