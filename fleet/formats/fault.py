@@ -28,6 +28,7 @@ HealthState = Literal[
 ]
 
 _RUN_DOCTOR = "Run `fleet doctor` on the machine."
+_CORRECT_HOOKS_FILE = "Correct hooks.json on the machine, or move it aside."
 _DEPLOY_TO_HOST = "Run `fleet deploy --limit HOST`."
 
 
@@ -72,8 +73,8 @@ class FaultCode(StrEnum):
     CURSOR_REJECTS = (
         "cursor-rejects",
         "drifted",
-        "Run `fleet doctor` on the machine: it names the entry that makes Cursor discard hooks.json.",
-        "Run `fleet validate` on hooks.json, and update Cursor.",
+        "Correct or remove what makes Cursor discard hooks.json, or update Cursor for a new event. Restart Cursor.",
+        "Correct or remove what is named, or update Cursor if it is a new event. Then restart Cursor.",
     )
     FOLDER_CLOSED = (
         "folder-closed",
@@ -111,7 +112,7 @@ class FaultCode(StrEnum):
     NOT_INSTALLED = "not-installed", "not-installed", "Run `fleet deploy`.", "{reinstall}"
     INSTALLER_FAILED = "installer-failed", "drifted", _DEPLOY_TO_HOST, "{reinstall}"
     RUNTIME_DAMAGED = "runtime-damaged", "drifted", _DEPLOY_TO_HOST, "{reinstall}"
-    HOOKS_FILE_INVALID = "hooks-file-invalid", "drifted", _RUN_DOCTOR, "Correct the entry that is named."
+    HOOKS_FILE_INVALID = "hooks-file-invalid", "drifted", _CORRECT_HOOKS_FILE, _CORRECT_HOOKS_FILE
     SERVICE = "service", "degraded", _RUN_DOCTOR, "{repair}"
     HOOK = "hook", "degraded", _RUN_DOCTOR, "{repair}"
     SIGNING_KEY_MISSING = "signing-key-missing", "degraded", _RUN_DOCTOR, "{unlock}{repair}"

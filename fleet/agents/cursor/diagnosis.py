@@ -1,5 +1,6 @@
 """What `fleet doctor` knows of Cursor: where it is installed, which versions fit, its log, and others' hooks."""
 
+import io
 import os
 import re
 from collections.abc import Collection, Iterator
@@ -9,6 +10,7 @@ from typing import Any
 from fleet.agents.cursor.events import EVENTS
 from fleet.formats.install_paths import OsName
 
+MAX_LOG_BYTES = 32 << 20
 USER_DATA: dict[OsName, str] = {
     "linux": ".config/Cursor",
     "macos": "Library/Application Support/Cursor",
@@ -46,8 +48,10 @@ def load_messages(log: Path, level: str) -> Iterator[str]:
         rf"(Loaded \d+ {level} hook|No {level} hooks configuration found|ERROR: Invalid {level} config)",
         re.IGNORECASE,
     )
-    with log.open(encoding="utf-8", errors="replace") as lines:
-        yield from (found[1] for line in lines if (found := message.match(line[:300])))
+    # The service reads this as root, and the user could swap it for a pipe or an endless file.
+    with open(log, "rb", opener=lambda path, flags: os.open(path, flags | getattr(os, "O_NONBLOCK", 0))) as file:
+        lines = io.BytesIO(file.read(MAX_LOG_BYTES) or b"")
+    yield from (found[1] for line in lines if (found := message.match(line[:300].decode(errors="replace"))))
 
 
 def hooks_loaded(message: str) -> int:

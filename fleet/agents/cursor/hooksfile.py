@@ -1,16 +1,18 @@
-"""hooks.json: validating one as Cursor will, and merging our entries into one that other vendors write too."""
+"""hooks.json: validating one as Cursor will, and merging our entries into one that other vendors write too.
+
+The idle supervisor loads this module, so the schema is imported only where a file is validated.
+"""
 
 import json
 import re
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from fleet.agents.cursor.schema import document_faults
 from fleet.errors import FleetError, UsageError
 
-if TYPE_CHECKING:  # The idle supervisor loads this module.
+if TYPE_CHECKING:
     from fleet.agents.adapter import Entries
 
 # Cursor ignores keys that it does not know, so each entry of ours says whose it is.
@@ -32,8 +34,10 @@ def read_file(path: Path) -> bytes:
         raise UsageError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from error
 
 
-def faults(content: bytes) -> list[str]:
+def faults(content: bytes, *, allow_unknown_events: bool = False) -> list[str]:
     """Why Cursor would discard this file. One fault is enough to turn off every vendor's hooks."""
+    from fleet.agents.cursor.schema import document_faults
+
     if len(content) > MAX_BYTES:
         return [f"The file is over {MAX_BYTES // 1024} KB, far more than any hooks.json needs."]
     if (encoding := json.detect_encoding(content)) != "utf-8":
@@ -41,7 +45,7 @@ def faults(content: bytes) -> list[str]:
         return [f"The file is saved as {saved_as}. Save it as UTF-8 with no byte order mark."]
     text = content.decode(errors="replace")
     try:
-        return document_faults(_parse(_as_cursor_strips(text)))
+        return document_faults(_parse(_as_cursor_strips(text)), allow_unknown_events=allow_unknown_events)
     except ValueError as error:
         return _strings_read_as_comments(text) or [str(error)]
 
@@ -84,28 +88,66 @@ def is_ours(entry: object) -> bool:
     return MARK.items() <= entry.items() or bool(_OUR_COMMAND.search(str(entry.get("command", ""))))
 
 
-def merge(existing: bytes | None, entries: "Entries") -> bytes:
+def merge(existing: bytes | None, entries: "Entries", *, allow_unknown_events: bool = False) -> bytes:
     """`existing` with our entries replaced by `entries`, and every other entry and key kept.
 
     What only concerns how the file was saved (its encoding, a missing version, an unescaped `//`) is put right.
     """
+    from fleet.agents.cursor.schema import document_faults
+
     try:
         document = _as_written(existing or b"")
     except ValueError as error:
         raise FleetError(f"hooks.json cannot be read. {error}", "Correct the file, or move it aside.") from error
-    if existing and not faults(existing) and our_entries(existing) == entries:
+    if (
+        existing
+        and not faults(existing, allow_unknown_events=allow_unknown_events)
+        and our_entries(existing) == entries
+    ):
         return existing
     if isinstance(document, dict):
         document = {"version": 1, **document} if "version" not in document else document
         if isinstance(document.setdefault("hooks", {}), dict):
             document["hooks"] = _replace_ours(document["hooks"], entries)
     # Taking our entries out must work whatever state the others are in.
-    if (found := document_faults(document)) and (entries or not isinstance(document, dict)):
+    found = document_faults(document, allow_unknown_events=allow_unknown_events)
+    if found and (entries or not isinstance(document, dict)):
         raise FleetError(
             f"Cursor would discard hooks.json, and every vendor's hooks with it. {' '.join(found)}",
             "Correct or remove what is named. Nothing was written.",
         )
     return render(document)
+
+
+class Rejected(NamedTuple):
+    """Other vendors' parts of a file that no Cursor accepts."""
+
+    reasons: list[str]
+    # Both are in the form of a hooks.json. Neither has our entries.
+    parts: bytes
+    rest: bytes
+
+
+def rejected_in(content: bytes) -> Rejected | None:
+    from fleet.agents.cursor.schema import document_faults, split_rejected
+
+    if not is_readable(content):
+        return None
+    document = {"version": 1, "hooks": {}, **_as_written(content)}
+    if isinstance(document["hooks"], dict):
+        document["hooks"] = _replace_ours(document["hooks"], {})
+    rest, parts = split_rejected(document)
+    return (
+        Rejected(document_faults(document, allow_unknown_events=True), render(parts), render(rest)) if parts else None
+    )
+
+
+def unknown_events(content: bytes) -> list[str]:
+    """The events in a file that we do not know. A newer Cursor may."""
+    from fleet.agents.cursor.events import EVENTS
+
+    hooks = _as_written(content).get("hooks") if is_readable(content) else None
+    return [event for event in hooks if event not in EVENTS] if isinstance(hooks, dict) else []
 
 
 def with_entries(existing: bytes, entries: "Entries") -> bytes:

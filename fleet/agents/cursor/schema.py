@@ -8,7 +8,8 @@ from fleet.agents.cursor.events import EVENTS
 from fleet.spelling import suggestion
 
 
-def document_faults(document: object) -> list[str]:
+def document_faults(document: object, *, allow_unknown_events: bool = False) -> list[str]:
+    """`allow_unknown_events`: only what every Cursor rejects, including one that is newer than we are."""
     if not isinstance(document, dict):
         return ['The file must be an object with "version" and "hooks".']
     found = []
@@ -18,7 +19,7 @@ def document_faults(document: object) -> list[str]:
     if not isinstance(hooks, dict):
         return [*found, '"hooks" must be an object that maps events to lists of entries.']
     for event, entries in hooks.items():
-        if event not in EVENTS:
+        if event not in EVENTS and not allow_unknown_events:
             found.append(f"hooks.{event}: Cursor has no such event.{suggestion(event, EVENTS)}")
         elif not isinstance(entries, list):
             found.append(f"hooks.{event}: must be a list of entries, in [ ].")
@@ -29,6 +30,25 @@ def document_faults(document: object) -> list[str]:
                 for fault in _entry_faults(entry)
             ]
     return found
+
+
+def split_rejected(document: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The document without the parts that no Cursor accepts, and those parts."""
+    kept, rejected = {**document, "hooks": {}}, {}
+    if not _is_positive_integer(document["version"]):
+        kept["version"], rejected["version"] = 1, document["version"]
+    if not isinstance(document["hooks"], dict):
+        return kept, {**rejected, "hooks": document["hooks"]}
+    for event, entries in document["hooks"].items():
+        if not isinstance(entries, list):
+            rejected.setdefault("hooks", {})[event] = entries
+            continue
+        if not entries:
+            kept["hooks"][event] = []
+        for entry in entries:
+            part = rejected if any(_entry_faults(entry)) else kept
+            part.setdefault("hooks", {}).setdefault(event, []).append(entry)
+    return kept, rejected
 
 
 def matcher_fault(matcher: str) -> str | None:

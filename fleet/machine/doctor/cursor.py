@@ -4,10 +4,11 @@ import json
 import re
 from pathlib import Path
 
-from fleet.agents.cursor.diagnosis import APPS, USER_DATA, hook_logs, hooks_loaded, load_messages, oldest_version
+from fleet.agents.cursor.diagnosis import APPS, USER_DATA, hooks_loaded, oldest_version
 from fleet.formats.fault import FaultCode
 from fleet.formats.messages import Check
 from fleet.formats.release import Release
+from fleet.machine.cursor_log import last_load
 from fleet.machine.doctor.check import fail, note, ok
 from fleet.machine.files import content_of
 from fleet.machine.layout import Layout
@@ -35,15 +36,13 @@ def version_check(version: str, release: Release) -> Check:
 
 
 def log_check(layout: Layout, home: Path) -> Check:
-    for log in hook_logs(layout.os, home)[:20]:
-        if not (messages := list(load_messages(log, layout.scope))):
-            continue
-        last = messages[-1]
-        if layout.hooks_file.exists() and log.stat().st_mtime < layout.hooks_file.stat().st_mtime:
+    if load := last_load(layout, [home]):
+        if load.is_stale:
             detail = "Cursor has logged nothing since hooks.json last changed."
             return note("cursor log", detail, FaultCode.HOOKS_NOT_LOADED.local_fix)
-        if count := hooks_loaded(last):
+        if count := hooks_loaded(load.message):
             return ok("cursor log", f"Cursor loaded {count} {layout.scope} hook(s).")
-        return fail("cursor log", FaultCode.HOOKS_NOT_LOADED, f'Cursor did not load our hooks: "{last}" in {log}.')
+        detail = f'Cursor did not load our hooks: "{load.message}" in {load.log}.'
+        return fail("cursor log", FaultCode.HOOKS_NOT_LOADED, detail)
     detail = f"No hook log under {home / USER_DATA[layout.os]} says whether Cursor loaded the file."
     return note("cursor log", detail, "Start Cursor as this user, then run `fleet doctor` again.")

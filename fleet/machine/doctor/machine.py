@@ -8,12 +8,13 @@ from fleet.errors import FleetError
 from fleet.formats.fault import MACHINE_CODES, FaultCode
 from fleet.formats.messages import Check
 from fleet.formats.release import Release
+from fleet.machine.cursor_log import check_unknown_events
 from fleet.machine.doctor.check import fail, note, ok, repair_fix
 from fleet.machine.doctor.service import service_checks
 from fleet.machine.files import content_of
 from fleet.machine.installed import Installed, read_installed, read_release
 from fleet.machine.installer.drift import file_faults, runtime_fault
-from fleet.machine.installer.hooks_file import entries_for, hooks_steps
+from fleet.machine.installer.hooks_file import entries_for, hooks_steps, rejected_files
 from fleet.machine.installer.private_files import load_installed
 from fleet.machine.installer.self_test import FolderClosed, denies_force_push, self_test
 from fleet.machine.layout import Layout
@@ -32,6 +33,10 @@ def _hooks_file(layout: Layout, release: Release) -> Check:
         faults = [f"{layout.hooks_file} cannot be read: {error.strerror}"]
     if faults:
         return fail("hooks.json", FaultCode.DRIFT, f"{'; '.join(faults)}.", layout)
+    if (unknown := check_unknown_events(layout)) and unknown.state == "rejected":
+        return fail("hooks.json", FaultCode.CURSOR_REJECTS, unknown.detail, fix=unknown.fix)
+    if unknown:
+        return note("hooks.json", unknown.detail, unknown.fix)
     others = sum(map(len, other_entries(content_of(layout.hooks_file) or b"").values()))
     ours = sum(map(len, entries.values()))
     return ok("hooks.json", f"{layout.hooks_file} is valid, with {ours} entries of ours and {others} of others.")
@@ -70,6 +75,9 @@ def _notes(layout: Layout) -> Iterator[Check]:
         yield Check(
             "pause", "note", f"Rules are not enforced until {ends}.", FaultCode.PAUSED.local_fix, FaultCode.PAUSED
         )
+    for path in rejected_files(layout):
+        detail = f"Another vendor's entry that Cursor rejects was taken out of hooks.json, and is kept in {path}."
+        yield note("set aside", detail, "Have that vendor correct it, then delete the file.")
     state = path_command_of(layout).state()
     if state == "missing":
         yield note("command", "The fleet command is not on PATH.", repair_fix(layout))
@@ -86,11 +94,14 @@ def machine_checks(layout: Layout) -> list[Check]:
         return [fail("install", FaultCode.NOT_INSTALLED, "fleet is not installed on this machine.", layout)]
     # First, so that the service has a record to try the logger with.
     hook = _hook(layout, release)
+    hooks_file = _hooks_file(layout, release)
+    # The service reads every user's Cursor log, and so may know more than we do, but not a second cause.
+    said = FaultCode.CURSOR_REJECTS if hooks_file.state == "fail" else None
     return [
-        _hooks_file(layout, release),
+        hooks_file,
         _files(layout, installed, release),
         _runtime(layout, installed),
-        *service_checks(layout, installed, release),
+        *(check for check in service_checks(layout, installed, release) if check.code != said),
         hook,
         *_notes(layout),
     ]

@@ -106,7 +106,10 @@ def examine(installs: list[Layout], folder: Path) -> Report:
     for layout in installs:
         found = _install_checks(layout)
         if release := release_in(layout.release_file):
-            found += _cursor_checks(layout, release)
+            # Where the file is at fault, Cursor's log only repeats that, with a fix that would not help.
+            is_explained = any((check.name, check.state) == ("hooks.json", "fail") for check in found)
+            in_cursor = _cursor_checks(layout, release)
+            found += [check for check in in_cursor if not (is_explained and check.code == FaultCode.HOOKS_NOT_LOADED)]
             collected.append(collected_by(layout, release))
         if len(installs) > 1:
             found = [replace(check, name=f"{layout.scope} {check.name}") for check in found]

@@ -29,6 +29,7 @@ CHECKED_ELSEWHERE = (
     FaultCode.DRIFT,
     FaultCode.RUNTIME_DAMAGED,
     FaultCode.FOLDER_CLOSED,
+    FaultCode.HOOKS_FILE_INVALID,
     FaultCode.HOOK,
     FaultCode.KEYRING,
     FaultCode.SPOOL,

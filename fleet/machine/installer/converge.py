@@ -11,6 +11,7 @@ from fleet.formats.checkin import Status
 from fleet.formats.draft import Draft
 from fleet.formats.messages import Request
 from fleet.formats.release import Release
+from fleet.machine.cursor_log import check_unknown_events
 from fleet.machine.installed import Installed, Version
 from fleet.machine.installer import credentials, runtime_files
 from fleet.machine.installer.hooks_file import entries_for, hooks_steps, remember_hooks
@@ -47,7 +48,7 @@ def is_same(one: Version, other: Version) -> bool:
 def converge(run: Run, request: Request, target: WantedVersion, own: Path) -> None:
     """Bring the machine to `target`. `own` is the runtime that we run from."""
     layout, address, is_install = run.layout, target.release.logger, request.action == "install"
-    # Another vendor's broken entry stops an install before anything is touched. A repair fixes the rest first.
+    # A hooks.json that cannot be merged stops an install before anything is touched. A repair fixes the rest first.
     if is_install:
         list(hooks_steps(layout, entries_for(layout, target.release)))
     installed = load_installed(layout)
@@ -146,6 +147,8 @@ def _switch(run: Run, request: Request, target: WantedVersion, status: Status | 
             try_hooks(run, release)
         save_installed(layout, wanted)
     run.take(hooks_steps(layout, entries_for(layout, release)))
+    if not request.by_service and (unknown := check_unknown_events(layout)) and unknown.state != "loaded":
+        run.notice(f"{unknown.detail} {unknown.fix}")
     _converge_command(run)
     if run.answer.changes and (warning := service_manager_of(layout).boot_warning()):
         run.notice(warning)

@@ -8,7 +8,7 @@ from fleet.formats.checkin import Problem
 from fleet.formats.fault import FaultCode
 from fleet.formats.release import Release
 from fleet.machine.installed import Installed
-from fleet.machine.installer.hooks_file import entries_for, hooks_steps, remember_hooks
+from fleet.machine.installer.hooks_file import HooksFileInvalid, entries_for, hooks_steps, remember_hooks
 from fleet.machine.installer.private_files import load_installed, load_release
 from fleet.machine.installer.public_files import file_steps, folder_steps, rights_fault
 from fleet.machine.installer.runtime_files import RuntimeDamaged, is_verified, mark_verified, runtime_steps
@@ -62,6 +62,8 @@ def find_drift(layout: Layout) -> list[Problem]:
                     remember_hooks(layout)
     except FolderClosed as error:
         found.append(Problem(FaultCode.FOLDER_CLOSED, f"{error.cause} {error.fix}"))
+    except HooksFileInvalid as error:
+        found.append(Problem(FaultCode.HOOKS_FILE_INVALID, error.cause))
     except FleetError as error:
         found.append(Problem(FaultCode.DRIFT, error.cause))
     except OSError as error:

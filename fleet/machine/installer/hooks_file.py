@@ -1,10 +1,12 @@
 """Our entries in the hooks.json that other vendors write too."""
 
+import hashlib
 import os
 from collections.abc import Iterator
+from pathlib import Path
 
 from fleet.agents.adapter import Entries
-from fleet.agents.cursor.hooksfile import faults, has_comments, is_readable, merge, our_entries
+from fleet.agents.cursor.hooksfile import Rejected, faults, has_comments, is_readable, merge, our_entries, rejected_in
 from fleet.errors import FleetError
 from fleet.formats.release import Release
 from fleet.machine.entries import hook_entries
@@ -16,6 +18,11 @@ from fleet.machine.layout import Layout
 from fleet.machine.platforms.interface import files_of
 
 LAST_VALID = "hooks.last-sound.json"
+REJECTED = "hooks.json.rejected-"
+
+
+class HooksFileInvalid(FleetError):
+    """hooks.json cannot be merged, and is not ours to replace."""
 
 
 def entries_for(layout: Layout, release: Release) -> Entries:
@@ -24,15 +31,15 @@ def entries_for(layout: Layout, release: Release) -> Entries:
 
 def remember_hooks(layout: Layout) -> None:
     """Keep a copy of the valid file, from which other vendors' entries return if it is ever garbled."""
-    if (content := content_of(layout.hooks_file)) and not faults(content):
+    if (content := content_of(layout.hooks_file)) and not faults(content, allow_unknown_events=True):
         save_private(layout.private / LAST_VALID, content)
 
 
 def _merged(layout: Layout, existing: bytes | None, entries: Entries) -> bytes:
     try:
-        return merge(existing, entries)
+        return merge(existing, entries, allow_unknown_events=True)
     except FleetError as error:
-        raise FleetError(f"{layout.hooks_file}: {error.cause}", error.fix) from error
+        raise HooksFileInvalid(f"{layout.hooks_file}: {error.cause}", error.fix) from error
 
 
 def _keep_copy(layout: Layout, content: bytes) -> str:
@@ -56,10 +63,30 @@ def _replacing(layout: Layout, fault: str, entries: Entries) -> Step:
     return Step(fault, f"hooks.json ({fault})", apply)
 
 
+def rejected_files(layout: Layout) -> list[Path]:
+    return sorted(layout.hooks_file.parent.glob(f"{REJECTED}*"))
+
+
+def _setting_aside(layout: Layout, existing: bytes, rejected: Rejected, entries: Entries) -> Step:
+    """Take out what makes Cursor discard the file, and every vendor's hooks with it."""
+    path, content = layout.hooks_file, _merged(layout, rejected.rest, entries)
+    # Named by its content, so that a vendor that keeps writing the entry does not fill the folder.
+    kept = path.with_name(REJECTED + hashlib.sha256(rejected.parts).hexdigest()[:8])
+    fault = f"Cursor discards {path}: {' '.join(rejected.reasons)[:500].rstrip('.')}"
+
+    def apply() -> list[str]:
+        write_atomically(kept, rejected.parts)
+        notices = [_keep_copy(layout, existing)] if has_comments(existing) else []
+        files_of(layout).publish(path, content)
+        return [f"{fault}. That part was taken out, and is kept in {kept}.", *notices]
+
+    return Step(f"{fault}. A repair moves that part to {kept}", "hooks.json", apply)
+
+
 def hooks_steps(layout: Layout, entries: Entries) -> Iterator[Step]:
     """The step that puts `entries` in hooks.json, if one is needed.
 
-    Raises FleetError, naming the entry, where Cursor would discard the result for another vendor's mistake.
+    Raises HooksFileInvalid for a file that is not JSON, where that may be somebody's work in progress.
     """
     files, path = files_of(layout), layout.hooks_file
     if not entries:
@@ -79,6 +106,9 @@ def hooks_steps(layout: Layout, entries: Entries) -> Iterator[Step]:
     if not is_readable(existing) and layout.scope == "enterprise" and was_installed:
         yield _replacing(layout, f"{path} is garbled", entries)
         return
+    if rejected := rejected_in(existing):
+        yield _setting_aside(layout, existing, rejected, entries)
+        return
     content = _merged(layout, existing, entries)
 
     def apply() -> list[str]:
@@ -89,7 +119,8 @@ def hooks_steps(layout: Layout, entries: Entries) -> Iterator[Step]:
     if our_entries(existing) != entries:
         yield Step(f"our entries in {path} were changed or removed", "hooks.json", apply)
     elif content != existing:
-        yield Step(f"Cursor discards {path}: {' '.join(faults(existing))}", "hooks.json", apply)
+        reasons = " ".join(faults(existing, allow_unknown_events=True))
+        yield Step(f"Cursor discards {path}: {reasons}", "hooks.json", apply)
     elif fault := rights_fault(layout, path):
         yield Step(fault, "hooks.json", apply)
 

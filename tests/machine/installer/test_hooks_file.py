@@ -3,9 +3,12 @@ import os
 
 import pytest
 
-from fleet.agents.cursor.hooksfile import faults, our_entries
+from fleet.agents.cursor.hooksfile import faults, our_entries, rejected_in
+from fleet.machine.cursor_log import check_unknown_events
+from fleet.machine.installer.hooks_file import rejected_files
 from fleet.machine.installer.lock import installer_lock
 from tests.machine.installer.helpers import VENDOR, VENDOR_FILE, findings, has_vendor, with_vendor
+from tests.machine.service.rig import problems_of, start_service
 from tests.support.sandbox import eventually, release_of
 
 PLANTED = {"version": 1, "hooks": {"stop": [{"command": "/usr/bin/true planted"}]}}
@@ -15,30 +18,65 @@ def set_aside(machine):
     return list(machine.layout.hooks_file.parent.glob("hooks.json.set-aside-*"))
 
 
-@pytest.mark.parametrize(
-    ("content", "named"),
-    [
-        (json.dumps({"version": 1, "hooks": {"stop": [{**VENDOR, "loop_limit": 0}]}}), "loop_limit"),
-        ('{"version": 1, "hooks": {},}', "comma"),
-    ],
-)
-def test_a_broken_file_stops_a_first_install_and_is_not_touched(new_machine, content, named):
-    machine = with_vendor(new_machine())
+def test_a_file_that_is_not_json_stops_a_first_install_and_is_not_touched(new_machine):
+    machine, content = with_vendor(new_machine()), '{"version": 1, "hooks": {},}'
     machine.layout.hooks_file.write_text(content)
     answer = machine.ask("install", release=release_of())
-    assert named in answer["failure"]["cause"] and answer["changes"] == []
+    assert "comma" in answer["failure"]["cause"] and answer["changes"] == []
     assert machine.layout.hooks_file.read_text() == content and not machine.layout.state.exists()
 
 
-def test_a_vendors_broken_entry_is_named_and_never_removed(machine):
-    document = json.loads(machine.layout.hooks_file.read_bytes())
-    document["hooks"]["stop"].append({**VENDOR, "type": ""})
-    with_vendor(machine, document)
-    assert "stop" in machine.ask("repair")["failure"]["cause"]
-    assert "stop" in findings(machine)["hooks.json"]["detail"]
-    assert json.loads(machine.layout.hooks_file.read_bytes()) == document
-    assert "failure" not in machine.ask("uninstall")
-    assert machine.hooks() == {"stop": [{**VENDOR, "type": ""}]}
+def test_a_vendors_broken_entry_is_set_aside_kept_and_named_once(new_machine):
+    broken = {**VENDOR, "loop_limit": 0}
+    document = {**VENDOR_FILE, "hooks": {**VENDOR_FILE["hooks"], "stop": [broken, VENDOR]}}
+    machine = with_vendor(new_machine(), document)
+    answer = machine.install()
+    [kept] = rejected_files(machine.layout)
+    assert json.dumps(answer).count("loop_limit") == 1 and str(kept) in answer["notices"][0]
+    assert json.loads(kept.read_bytes()) == {"hooks": {"stop": [broken]}}
+    assert has_vendor(machine) and not faults(machine.layout.hooks_file.read_bytes())
+
+    with installer_lock(machine.layout):
+        with_vendor(machine, document)
+        assert json.dumps(findings(machine)).count("loop_limit") == 1
+    assert "failure" not in machine.ask("repair") and rejected_files(machine.layout) == [kept]
+    assert has_vendor(machine) and findings(machine) == {}
+
+    machine.stop_service()
+    with_vendor(machine, {"version": 1, "hooks": {"stop": [*machine.hooks()["stop"][1:], broken]}})
+    assert "failure" not in machine.ask("uninstall", force=True)
+    assert machine.hooks() == {"stop": [broken]} and kept.exists()
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"version": "1"},
+        {"hooks": []},
+        {"hooks": {"stop": {"command": "x"}}},
+        {"hooks": {"stop": [None, {"type": ""}, {"command": "x", "matcher": "(?P<a>b)"}]}},
+        {"hooks": {"beforeTeleport": [{"timeout": 0}]}},
+    ],
+)
+def test_all_that_no_cursor_accepts_is_split_off(parts):
+    rejected = rejected_in(json.dumps({"version": 1, "owner": "security", **parts}).encode())
+    assert json.loads(rejected.parts) == parts and rejected.reasons
+    assert json.loads(rejected.rest) == {"version": 1, "owner": "security", "hooks": {}}
+
+
+def test_an_unknown_event_is_kept_and_cursors_log_decides(new_machine):
+    machine = with_vendor(new_machine(), {"version": 1, "hooks": {"beforeTeleport": [VENDOR]}})
+    assert "beforeTeleport" in machine.install()["notices"][0] and machine.hooks()["beforeTeleport"] == [VENDOR]
+    machine.stop_service()
+    log = machine.root / "home/ann/.config/Cursor/logs/1/window1/output_1/cursor.hooks.log"
+    log.parent.mkdir(parents=True)
+    log.write_text("ERROR: Invalid enterprise config\n")
+    start_service(machine)
+    assert "beforeTeleport" in eventually(lambda: problems_of(machine).get("cursor-rejects"))
+    [finding] = findings(machine).values()
+    assert finding["code"] == "cursor-rejects" and "remove that event" in finding["fix"]
+    log.write_text("Loaded 15 enterprise hook(s)\n")
+    assert check_unknown_events(machine.layout).state == "loaded"
 
 
 def test_repairs_keep_other_vendors_entries_and_take_in_nothing_planted(new_machine):

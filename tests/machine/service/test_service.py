@@ -155,7 +155,7 @@ def watchful(machine):
         yield machine
 
 
-def test_drift_is_repaired_and_recorded_and_a_neighbours_broken_entry_is_reported(watchful):
+def test_drift_is_repaired_and_recorded_and_a_neighbours_broken_entry_is_set_aside(watchful):
     machine = watchful
     hooks = json.loads(machine.layout.hooks_file.read_bytes())
     neighbour = {"command": "/opt/other/hook"}
@@ -170,7 +170,9 @@ def test_drift_is_repaired_and_recorded_and_a_neighbours_broken_entry_is_reporte
     hooks["hooks"]["stop"].append({**neighbour, "loop_limit": 0})
     with installer_lock(machine.layout):
         machine.layout.hooks_file.write_text(json.dumps(hooks))
-    assert "loop_limit" in eventually(lambda: problems_of(machine).get("cursor-rejects"))
+    [tamper] = eventually(lambda: trail(machine, event="tamper")[1:])
+    assert tamper["text"].count("loop_limit") == 1 and "hooks.json.rejected-" in tamper["text"]
+    assert tamper["text"].endswith("It was repaired.") and not problems_of(machine)
 
 
 def test_an_unknown_shape_and_cursors_version_show_in_health(machine):

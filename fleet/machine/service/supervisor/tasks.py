@@ -37,6 +37,7 @@ def make_probe(layout: Layout) -> Probe | None:
 
 def repair_drift(layout: Layout) -> DriftResult | None:
     """Check our files and the hook, and have the installer repair what is wrong. None while an installer runs."""
+    from fleet.machine.cursor_log import check_unknown_events
     from fleet.machine.installer.running import service_status
 
     try:
@@ -56,7 +57,11 @@ def repair_drift(layout: Layout) -> DriftResult | None:
     # Other faults are themselves the reason why the repair failed.
     if [problem["code"] for problem in problems] == [FaultCode.DRIFT] and failure not in problems[0]["cause"]:
         problems[0]["cause"] += f" {failure[:MAX_TEXT]}"
-    return {"tamper": tamper, "problems": problems, "probe": probe, "check_soon": False}
+    unknown = check_unknown_events(layout)
+    if unknown and unknown.state == "rejected":
+        problems.append(ProblemFields(code=FaultCode.CURSOR_REJECTS, cause=unknown.detail))
+    check_soon = bool(unknown and unknown.state != "loaded")
+    return {"tamper": tamper, "problems": problems, "probe": probe, "check_soon": check_soon}
 
 
 def _examine(layout: Layout) -> tuple[list[Problem], Probe | None]:
