@@ -84,6 +84,7 @@ def test_a_hung_worker_is_replaced(machine):
     quick = SUPERVISOR + "monitor.WATCH_S, s.HUNG_S, s.STOP_S = 0, 4, 0.5"
     with launched(machine, quick) as service:
         pid = new_worker(machine, None)
+        eventually(lambda: machine.service()["health"]["hook_test_age_s"] >= 0)
         os.kill(pid, signal.SIGSTOP)
         new_worker(machine, pid)
     assert service.returncode == 0

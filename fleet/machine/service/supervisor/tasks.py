@@ -47,7 +47,9 @@ def repair_drift(layout: Layout) -> DriftResult | None:
         if found and (found[0].code != FaultCode.HOOK or service_status(layout)):
             failure = _repair(layout)
             remaining, probe = _examine(layout)
-            tamper = f"{_causes(found)} It {'could not be' if remaining else 'was'} repaired."
+            # One failed test with every file in order is no tampering: the machine may have been busy.
+            if remaining or found[0].code != FaultCode.HOOK:
+                tamper = f"{_causes(found)} It {'could not be' if remaining else 'was'} repaired."
     except InstallerBusy:
         return None
     problems = [

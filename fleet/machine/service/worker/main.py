@@ -220,6 +220,7 @@ class Worker:
         with self._configuring:
             with suppress(FleetError):  # The supervisor repairs it, and until then what we had still holds.
                 self._installed = read_installed(self._layout)
+            self._is_paused()  # Records the end of a pause that has run out, before it is forgotten.
             self._paused_until = paused_until(self._layout)
             release = self._active.release
             address = release.logger if release else None
