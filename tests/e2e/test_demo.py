@@ -19,7 +19,8 @@ def test_a_kept_demo_is_a_project_until_it_is_stopped(demo, tmp_path):
 
     assert all(text in printed for text in (*SHOWN, "unset FLEET_LOGGER_URI"))
     pids = {int(path.read_text()) for path in folder.rglob("*.pid")}
-    assert pids == {process.pid for process in processes_in(tmp_path)}
+    # A service's test of its hook is one more process, for a moment.
+    eventually(lambda: pids == {process.pid for process in processes_in(tmp_path)})
     assert len(list(folder.rglob("mongod.pid"))) == 1
     machine = Machine(layout_for("sandbox", root=str(folder / "machines/data-laptop")))
     assert machine.shell("git push -f")["permission"] == "deny"
