@@ -106,7 +106,8 @@ def _add_wheels(target: str, site_packages: Path) -> list[Component]:
         f"{name}=={pin['version']}" + "".join(f" --hash=sha256:{sha256}" for sha256 in pin["sha256"])
         for name, pin in pins.items()
     ]
-    options = ["--require-hashes", "--no-deps", "--link-mode=copy", f"--target={site_packages}"]
+    # Not from uv's cache, whose files are linked into virtual environments, where other tools edit certifi's.
+    options = ["--require-hashes", "--no-cache", "--no-deps", "--link-mode=copy", f"--target={site_packages}"]
     uv_pip(TARGETS[target], ["install", "--requirements=-", *options], requirements)
     for pattern in contents.UNUSED_IN_WHEELS:
         for path in list(site_packages.glob(pattern)):
