@@ -26,13 +26,12 @@ from fleet.wording import plain
 MAX_RECORD_TEXT = 500
 
 
-def pause_machine(scope: Scope | None, seconds: int, reason: str) -> int:
-    """Returns when the pause ends, in seconds since 1970."""
+def pause_machine(scope: Scope | None, seconds: int, reason: str) -> tuple[int, str]:
+    """Returns when the pause ends, in seconds since 1970, and what was done about a broken hook, if anything."""
     layout = _install_to_pause(scope)
     until = start_pause(layout, seconds)
     _record(layout, "pause", f"Paused until {local_time(until)}", reason)
-    _apply_to_broken_hook(layout)
-    return until
+    return until, _apply_to_broken_hook(layout)
 
 
 def resume_machine(scope: Scope | None, reason: str) -> bool:
@@ -61,12 +60,13 @@ def _install_to_pause(scope: Scope | None) -> Layout:
     return layout
 
 
-def _apply_to_broken_hook(layout: Layout) -> None:
+def _apply_to_broken_hook(layout: Layout) -> str:
     """A hook that cannot start does not read the pause. The service sees to that too, but it may be down."""
     release = release_in(layout.release_file)
     probe = routine_probe(layout, release, reads_hooks_file=False) if release else None
     with contextlib.suppress(FleetError, OSError, ValueError):
-        withdraw_if_blocking(layout, probe)
+        return withdraw_if_blocking(layout, probe)
+    return ""
 
 
 def _record(layout: Layout, event: str, text: str, reason: str) -> None:

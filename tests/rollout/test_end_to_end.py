@@ -153,6 +153,19 @@ def test_a_failed_install_and_a_sleeping_host_each_name_their_cause(project, off
 
 
 @pytest.mark.slow
+def test_pending_heals_a_host_whose_hook_and_interpreter_are_gone(project, office):
+    [host] = office.add("gutted")
+    project.deploy()
+    for path in (host.layout.current / "hook.py", host.layout.python):
+        path.unlink()
+    eventually(lambda: not host.hooks())
+    eventually(lambda: host.service("flush")["health"]["problems"])
+    assert project.deploy("--pending").states == {"gutted": "changed"}
+    assert host.shell("git push --force")["permission"] == "deny"
+    assert not host.service()["health"]["problems"]
+
+
+@pytest.mark.slow
 def test_a_host_that_answers_nonsense_fails_alone(project, office):
     liar, _ = office.add("liar", "sound")
     (liar.layout.current / "bin").mkdir(parents=True)

@@ -26,8 +26,9 @@ def run(
         until = 0
         message = "Rules are enforced again." if resume_machine(scope, reason) else "This machine was not paused."
     else:
-        until = pause_machine(scope, seconds, reason)
-        message = f"Paused until {local_time(until)}. Actions are still recorded. `fleet pause --resume` ends it early."
+        until, withdrawal = pause_machine(scope, seconds, reason)
+        effect = f"The hook is broken. {withdrawal}" if withdrawal else "Actions are still recorded."
+        message = f"Paused until {local_time(until)}. {effect} `fleet pause --resume` ends it early."
     if as_json:
         print_json({"paused_until": until})
     else:

@@ -25,7 +25,7 @@ from fleet.machine.installer.running import (
     start_service,
 )
 from fleet.machine.installer.self_test import self_test
-from fleet.machine.installer.step import Run
+from fleet.machine.installer.step import Run, Step
 from fleet.machine.installer.trial import try_hooks
 from fleet.machine.platforms.interface import path_command_of, secret_store_of, service_manager_of
 from fleet.machine.platforms.secrets.names import LOGGER
@@ -102,11 +102,14 @@ def _converge_runtime(run: Run, request: Request, runtime: Path, own: Path) -> N
     layout = run.layout
     if runtime_files.is_verified(layout, runtime):
         return
+    steps: list[Step] = []
     try:
-        steps = list(runtime_files.runtime_steps(layout, runtime, own))
+        for step in runtime_files.runtime_steps(layout, runtime, own):
+            steps.append(step)
     except runtime_files.RuntimeDamaged as damage:
         if request.action != "repair":
             raise
+        run.take(steps)
         run.answer.needs_runtime = True
         run.notice(f"{damage}. Deploy or install again, which replaces it.")
         return

@@ -55,6 +55,7 @@ def _content_steps(layout: Layout, runtime: Path, own: Path) -> Iterator[Step]:
     source = own if own.name == runtime.name + FRESH else runtime
     hashes = _hashes(source)
     hashes[MANIFEST] = hashlib.sha256((source / MANIFEST).read_bytes()).hexdigest()
+    lost = []
     for name, sha256 in hashes.items():
         if _content_if_intact(runtime / name, sha256) is not None:
             continue
@@ -65,7 +66,11 @@ def _content_steps(layout: Layout, runtime: Path, own: Path) -> Iterator[Step]:
                 yield Step(f"{runtime / name} is missing or was changed", f"runtime file {name}", restore)
                 break
         else:
-            raise RuntimeDamaged(f"{runtime / name} is missing or was changed")
+            lost.append(runtime / name)
+    # Last, so that a repair can restore what it has a copy of.
+    if lost:
+        more = f" (and {len(lost) - 1} more)" if lost[1:] else ""
+        raise RuntimeDamaged(f"{lost[0]} is missing or was changed{more}")
 
 
 def _rights_steps(runtime: Path) -> Iterator[Step]:

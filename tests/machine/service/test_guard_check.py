@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import time
 
 import pytest
@@ -123,10 +124,33 @@ def test_with_fail_closed_only_a_pause_takes_a_broken_hook_out(new_machine):
         take(machine, *HOOK_AND_COPY)
         eventually(lambda: "fail_closed" in problems_of(machine).get("runtime-damaged", ""))
         assert machine.hooks() == hooks
-    assert machine.fleet("pause").returncode == 0 and not has_entries(machine)
+    assert "Nothing is guarded or recorded" in machine.fleet("pause").stdout and not has_entries(machine)
     machine.layout.pause_file.write_text(json.dumps({"format": 1, "since": 1, "until": 2}))
     start_service(machine)
     eventually(lambda: machine.hooks() == hooks)
+
+
+@pytest.mark.slow
+def test_a_file_with_a_copy_is_restored_beside_one_without(machine):
+    with watched(machine):
+        await_test(machine)
+        take(machine, "hook.py", f"{OURS}/hook/slow_stdin.py")
+        assert "slow_stdin" in eventually(lambda: problems_of(machine).get("runtime-damaged"))
+        assert machine.shell(FORCE_PUSH)["permission"] == "deny"
+
+
+@pytest.mark.slow
+def test_with_the_whole_code_folder_gone_the_worker_lives_to_report_it(machine):
+    with watched(machine):
+        await_test(machine)
+        pid, socket = machine.service()["pid"], machine.root / "socket"
+        os.link(machine.layout.run / "service.sock", socket)
+        shutil.rmtree(machine.layout.code.rename(machine.root / "gone"))
+        eventually(lambda: not has_entries(machine))
+        machine.layout.run.mkdir(parents=True)
+        os.link(socket, machine.layout.run / "service.sock")
+        eventually(lambda: "taken out" in problems_of(machine).get("runtime-damaged", ""))
+        assert machine.service()["pid"] == pid
 
 
 def test_a_file_that_was_away_while_the_service_was_off_is_recorded(machine):

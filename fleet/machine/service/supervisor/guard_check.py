@@ -122,10 +122,10 @@ def _status_of_files(layout: Layout) -> object:
         with suppress(OSError):
             paths += [folder, *folder.parents, *sorted(folder.iterdir())]
     paths += sorted((layout.code / "scripts").rglob("*"))
-    return hash(tuple((str(path), status_of(path)) for path in paths))
+    return hash(tuple((str(path), _status(path)) for path in paths))
 
 
-def status_of(path: os.PathLike[str]) -> object:
+def _status(path: os.PathLike[str]) -> object:
     """A value that changes when the file does."""
     try:
         status = os.lstat(path)

@@ -19,7 +19,6 @@ from fleet.errors import FleetError
 from fleet.machine.layout import Layout
 from fleet.machine.service.backoff import backoff_s
 from fleet.machine.service.messages import FromWorker, ToWorker
-from fleet.machine.service.supervisor.guard_check import status_of
 from fleet.machine.service.supervisor.monitor import Monitor, open_sequence_file
 from fleet.machine.service.transport.unix import listen
 from fleet.machine.users import SERVICE_ACCOUNTS
@@ -42,6 +41,7 @@ class Supervisor:
         self._layout = layout
         # By their real folders: `current` may be moved or broken while we run.
         python, launch = (_in_real_folder(path) for path in (sys.executable, sys.argv[0]))
+        self._programs = (python, launch)
         self._command = [python, "-I", launch, "service"]
         self._monitor = Monitor(layout, self._run_task)
 
@@ -71,7 +71,7 @@ class Supervisor:
             theirs.close()
             ours.settimeout(HUNG_S)
             address = self._layout.run / SOCKET_NAME
-            as_made = status_of(address)
+            as_made = _rights_of(address)
 
             def ask_worker(message: ToWorker) -> FromWorker:
                 ours.sendall(answer_line(message))
@@ -81,7 +81,8 @@ class Supervisor:
             def stops_within(seconds: float) -> bool:
                 if select.select([ours], [], [], seconds)[0]:
                     _worker_ended()
-                if status_of(address) != as_made:  # The next worker gets a new one.
+                # The next worker gets a new one. But with the runtime gone, only this one can still report that.
+                if _rights_of(address) != as_made and all(map(os.path.exists, self._programs)):
                     raise ConnectionResetError(f"{address} was changed or deleted")
                 return False
 
@@ -153,6 +154,14 @@ def _lock(descriptor: int) -> None:
             return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         time.sleep(0.02)
     raise FleetError("Another fleet service is running for this install.", "Stop it first.")
+
+
+def _rights_of(path: os.PathLike[str]) -> object:
+    """Which file this is, and who may use it."""
+    with suppress(OSError):
+        found = os.lstat(path)
+        return found.st_ino, found.st_mode, found.st_uid
+    return None
 
 
 def _in_real_folder(path: str) -> str:
