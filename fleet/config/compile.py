@@ -157,7 +157,7 @@ def _hooks(sections: Sequence[Config | Group]) -> tuple[list[AdminHook], dict[st
             # Not a hash: the name is in hooks.json, which a running Cursor may not reload when a script changes.
             name = f"{kind}-{counts[event, kind]}"
             options = _options(hook, scripts)
-            trial = hook.model_dump(include={"self_test", "blocks_everyday_actions"})
+            trial = {"skip_self_test": not hook.self_test, "blocks_everyday_actions": hook.blocks_everyday_actions}
             compiled.append(AdminHook(name=name, event=event, kind=kind, options=options, entry=_entry(hook), **trial))
     return compiled, scripts
 

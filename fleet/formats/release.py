@@ -50,7 +50,7 @@ class AdminHook(Struct, frozen=True, kw_only=True, omit_defaults=True):
     options: HookOptions
     entry: EntryOptions
     # For the installer, which tries the hook.
-    self_test: bool = True
+    skip_self_test: bool = False
     blocks_everyday_actions: bool = False
 
 

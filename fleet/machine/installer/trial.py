@@ -41,7 +41,7 @@ def try_hooks(run: Run, release: Release) -> None:
     hooks = [
         (hook, entry["command"])
         for hook in release.hooks
-        if hook.kind in ("script", "command") and EVENTS[hook.event].gate and hook.self_test
+        if hook.kind in ("script", "command") and EVENTS[hook.event].gate and not hook.skip_self_test
         for entry in hook_entries(layout.os, str(layout.code), replace(release, events=[], hooks=[hook])).get(
             hook.event, ()
         )

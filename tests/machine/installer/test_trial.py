@@ -75,7 +75,7 @@ def test_what_fails_an_install_and_what_only_gives_a_notice(new_machine, with_ho
         ({"command": "true", "fail_closed": True}, "FAILS.*no output"),
     ]
     machine, release = new_machine(), with_hooks({SHELL: [hook for hook, _ in cases]})
-    machine.install(with_id(replace(release, hooks=[replace(hook, self_test=False) for hook in release.hooks])))
+    machine.install(with_id(replace(release, hooks=[replace(hook, skip_self_test=True) for hook in release.hooks])))
     for hook, (given, expected) in zip(release.hooks, cases, strict=True):
         run = Run(machine.layout, False, Answer(changes=[], notices=[]))
         try:
