@@ -9,7 +9,7 @@ from datetime import datetime
 from fleet.config.compile import policy_groups, profile_name
 from fleet.durations import parse_duration
 from fleet.rollout.denials import Move, denial_jump
-from fleet.rollout.plan.canaries import awaiting_canary, stand_ins, trial_of, will_move
+from fleet.rollout.plan.canaries import awaiting_canary, no_canary_warnings, stand_ins, trial_of, will_move
 from fleet.rollout.plan.context import WAITING, Trial
 from fleet.rollout.plan.goal import Goal, undo_job
 from fleet.rollout.plan.halting import RolloutTally, add_results, add_soak, why_halt, why_superseded
@@ -65,6 +65,9 @@ class StagedRollout:
         """Bring the hosts to their goals. A rollout that stops early raises Halt, after any undo."""
         for name in empty_groups(self._settings.waves, self._push.context.members):
             self._report.notes.append(f"The wave {name} is empty: the inventory has no host in such a group.")
+        if not any(self._waves[1:]):
+            waiting = awaiting_canary(self._push.context, self._selection.hosts, self._goals, self._proven())
+            self._report.warn(*no_canary_warnings(waiting))
         self._report.expect(self._selection.hosts)
         self._mark_waiting()
         try:

@@ -64,3 +64,5 @@ rollout:
   # Inventory groups, counts or percentages. Each wave must prove healthy before the next starts.
   waves: [1, 10%, 100%]
   max_failures: 5%
+  # The wait between waves, in which a jump in denials halts the rollout.
+  # soak: 10m

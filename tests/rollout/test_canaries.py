@@ -4,6 +4,8 @@ from datetime import timedelta
 
 import pytest
 
+from fleet.config.load import load_config
+from fleet.config.starter import write_starter_files
 from fleet.formats.messages import Check
 from fleet.rollout.deploy import deploy
 from fleet.rollout.plan.denials import Decisions, wave_decisions, why_denials_halt
@@ -46,6 +48,20 @@ def test_each_changed_profile_gets_a_canary(project, simulation, hosts, keys, as
     project.configure(**{"rollout": WAVES, "groups": {"contractors": {}}, **keys})
     simulation.sleep(*asleep)
     assert simulation.waves(simulation.deploy, limit=limit)[1] == rounds
+
+
+def test_a_new_project_has_a_canary_and_a_rollout_without_one_says_so(project, simulation, hosts, tmp_path):
+    def warnings(report):
+        return [warning for warning in report.warnings if "no canary" in warning]
+
+    write_starter_files(tmp_path / "new")
+    project.configure(mode="monitor", rollout={"waves": load_config(tmp_path / "new/fleet.yaml").rollout.waves})
+    report, rounds = simulation.waves(simulation.deploy)
+    assert (rounds, warnings(report)) == (["a", "bcde"], [])
+    project.configure(rules=[NO_DESTROY])
+    assert warnings(simulation.deploy(limit="a")) == []
+    assert "4 hosts" in warnings(simulation.deploy())[0]
+    assert warnings(simulation.deploy()) == []
 
 
 def test_pending_needs_a_canary_for_a_profile_that_slept(project, simulation, hosts):

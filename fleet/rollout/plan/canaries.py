@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from fleet.rollout.plan.context import RolloutContext, Trial
 from fleet.rollout.plan.goal import Goal
-from fleet.rollout.plan.waves import small_wave
+from fleet.rollout.plan.waves import SMALL_WAVE, small_wave
 
 
 def trial_of(context: RolloutContext, host: str, goal: Goal) -> Trial:
@@ -28,6 +28,16 @@ def awaiting_canary(
         if trial not in proven and will_move(context, host, goals[host]):
             waiting.setdefault(trial, []).append(host)
     return waiting
+
+
+def no_canary_warnings(waiting: Mapping[Trial, list[str]]) -> list[str]:
+    """For a rollout whose first wave has every host. `waiting` is what that wave would move unproved."""
+    if (moved := sum(map(len, waiting.values()))) <= SMALL_WAVE:
+        return []
+    return [
+        f"This rollout has no canary: {moved} hosts get the release in its first wave."
+        " Set `rollout: {waves: [1, 10%, 100%]}` in fleet.yaml, so that a bad release stops at one host."
+    ]
 
 
 def stand_ins(waiting: Mapping[Trial, list[str]]) -> list[str]:
