@@ -9,19 +9,16 @@ from fleet.config.compile import compile_release
 from fleet.config.load import parse_yaml
 from fleet.config.schema import Config
 from fleet.errors import FleetError
-from fleet.formats.messages import Request
 from fleet.formats.release import Release
 from fleet.rollout.checkout import commits_that_changed, committed_file
 from fleet.rollout.plan.code import code_in, unknown_code
 from fleet.rollout.plan.goal import Goal
 from fleet.rollout.push import Push
-from fleet.rollout.transport import CURRENT, Job
+from fleet.rollout.transport import SHOW_INSTALL
 
 # Beside fleet.yaml: the hash of each part that was deployed from here, one to a line.
 DEPLOYED_CODE = Path(".fleet", "deployed-code")
 COMMITS_SEARCHED = 200
-# Changes nothing, and answers with the installed release and the one before.
-_SHOW_RELEASE = Job(Request(action="repair", check=True), [CURRENT])
 # The keys of fleet.yaml that name a file which goes into a release.
 _FILE_KEYS = ("script", "ca_file")
 
@@ -47,7 +44,7 @@ def vetted_goals(push: Push, goals: Mapping[str, Goal]) -> dict[str, Goal]:
     doubtful = {release.id for release in releases.values() if unknown_code(release, known)}
     asked = [host for host, goal in goals.items() if goal.release.id in doubtful]
     vetted = dict(goals)
-    for host, result in push.transport.run(dict.fromkeys(asked, _SHOW_RELEASE)).items():
+    for host, result in push.transport.run(dict.fromkeys(asked, SHOW_INSTALL)).items():
         if result.state == "unreachable":
             push.report.add(result)
             del vetted[host]

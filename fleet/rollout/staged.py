@@ -3,7 +3,7 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 from fleet.config.compile import policy_groups, profile_name
@@ -17,7 +17,8 @@ from fleet.rollout.plan.outcomes import after_soak, after_undo, count_first_inst
 from fleet.rollout.plan.selection import Selection, needs_preflight
 from fleet.rollout.plan.waves import empty_groups, plan_waves
 from fleet.rollout.push import Push
-from fleet.rollout.transport import STATUS
+from fleet.rollout.results import GOOD
+from fleet.rollout.transport import SHOW_INSTALL, STATUS
 from fleet.store.client.connection import logger_time
 from fleet.store.desired import read_desired
 from fleet.wording import counted, span
@@ -33,6 +34,11 @@ SOAK_LINE_EVERY_S = 60
 class Halt(Exception):
     def __init__(self, reason: str, *, undo: bool) -> None:
         self.reason, self.undo = reason, undo
+
+
+def _without(hosts: list[str], others: Iterable[str]) -> list[str]:
+    left_out = set(others)
+    return [host for host in hosts if host not in left_out]
 
 
 class StagedRollout:
@@ -107,24 +113,42 @@ class StagedRollout:
 
     def _run_canaries(self, wave: list[str], number: int, title: str) -> list[str]:
         """Send a few hosts ahead until each profile that the wave changes is proved and soaked. Returns the rest."""
-        context, knows_who_sleeps = self._push.context, False
+        context, results, has_asked = self._push.context, self._report.results, False
+        # Hosts that turned out to run their goal already. They go with the wave.
+        current: list[str] = []
+
+        def waiting_in(hosts: list[str]) -> dict[Trial, list[str]]:
+            return awaiting_canary(context, hosts, self._goals, self._proven())
+
         while True:
             if any(will_move(context, host, self._goals[host]) for host in wave):
                 self._soak()
-            if not (waiting := awaiting_canary(context, wave, self._goals, self._proven())):
-                return wave
+            if not (waiting := waiting_in(wave)):
+                return sorted([*wave, *current])
             first = stand_ins(waiting)
             profiles = ", ".join(sorted({trial.profile for trial in waiting}))
             self._report.on_step(f"{title}: no host has proved the release for {profiles} yet, so {len(first)} first")
             self._run_hosts(first, number)
-            done = set(first)
-            if not knows_who_sleeps and any(self._report.results[host].state == "unreachable" for host in first):
-                # One round finds the sleepers, who would otherwise be tried three at a time.
-                waiting = awaiting_canary(context, [h for h in wave if h not in done], self._goals, self._proven())
-                asked = [host for hosts in waiting.values() for host in hosts]
-                done |= set(asked) - set(self._push.reach(asked))
-                knows_who_sleeps = bool(asked)
-            wave = [host for host in wave if host not in done]
+            wave = _without(wave, first)
+            said_nothing = any(
+                results[host].state in ("unreachable", *GOOD) or not results[host].answer
+                for host in _without(first, self.tally.canaries)
+            )
+            # Find at once all the others that cannot be canaries, or a whole fleet could go three at a time.
+            if said_nothing and not has_asked and (asked := [h for hosts in waiting_in(wave).values() for h in hosts]):
+                awake, has_asked = self._push.reach(asked), True
+                current = self._running_their_goal(awake)
+                wave = _without(wave, [*_without(asked, awake), *current])
+
+    def _running_their_goal(self, hosts: list[str]) -> list[str]:
+        """By their own answer, as a check-in may be missing or out of date."""
+        return [
+            host
+            for host, result in self._push.transport.run(dict.fromkeys(hosts, SHOW_INSTALL)).items()
+            if result.answer
+            and (facts := result.answer.before)
+            and self._goals[host].is_met_by(facts.release, facts.runtime)
+        ]
 
     def _trial_of(self, host: str) -> Trial:
         return trial_of(self._push.context, host, self._goals[host])

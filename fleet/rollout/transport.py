@@ -35,6 +35,8 @@ class Job(NamedTuple):
 REACH = Job(Request(action="status"), [])
 # Runs doctor's checks.
 STATUS = Job(Request(action="status"), [CURRENT])
+# Changes nothing, and answers with what is installed, and the release before.
+SHOW_INSTALL = Job(Request(action="repair", check=True), [CURRENT])
 
 
 class Transport(Protocol):

@@ -10,6 +10,7 @@ from fleet.formats.messages import Check
 from fleet.rollout.deploy import deploy
 from fleet.rollout.plan.denials import Decisions, wave_decisions, why_denials_halt
 from fleet.rollout.results import Report
+from fleet.store.client.collections import CHECKINS
 from fleet.store.desired import read_desired
 from tests.rollout.simulation import no_tokens
 from tests.support.project import NO_DESTROY
@@ -62,6 +63,16 @@ def test_a_new_project_has_a_canary_and_a_rollout_without_one_says_so(project, s
     assert warnings(simulation.deploy(limit="a")) == []
     assert "4 hosts" in warnings(simulation.deploy())[0]
     assert warnings(simulation.deploy()) == []
+
+
+@pytest.mark.parametrize(("behind", "rounds"), [("", ["a", "b", "cde"]), ("d", ["a", "b", "d", "ce"])])
+def test_hosts_that_already_run_the_release_are_not_tried_one_by_one(project, simulation, hosts, behind, rounds):
+    project.configure(rollout=WAVES, mode="monitor")
+    simulation.sleep(*behind)
+    simulation.deploy()
+    simulation.sleep()
+    project.db[CHECKINS].delete_many({})
+    assert simulation.waves(simulation.deploy)[1] == rounds
 
 
 def test_pending_needs_a_canary_for_a_profile_that_slept(project, simulation, hosts):
