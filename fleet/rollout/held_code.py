@@ -14,6 +14,7 @@ from fleet.rollout.checkout import commits_that_changed, committed_file
 from fleet.rollout.plan.code import code_in, unknown_code
 from fleet.rollout.plan.goal import Goal
 from fleet.rollout.push import Push
+from fleet.rollout.results import GOOD, HostResult
 from fleet.rollout.transport import SHOW_INSTALL
 
 # Beside fleet.yaml: the hash of each part that was deployed from here, one to a line.
@@ -21,6 +22,10 @@ DEPLOYED_CODE = Path(".fleet", "deployed-code")
 COMMITS_SEARCHED = 200
 # The keys of fleet.yaml that name a file which goes into a release.
 _FILE_KEYS = ("script", "ca_file")
+_UNKNOWN_CODE_FIX = (
+    "If another admin deployed it, pull their commit and run this again. If nobody did, the logger was tampered with."
+    " `fleet deploy` chooses the release in fleet.yaml instead."
+)
 
 
 def remember_code(push: Push, releases: Iterable[Release]) -> None:
@@ -38,27 +43,33 @@ def remember_code(push: Push, releases: Iterable[Release]) -> None:
 
 
 def vetted_goals(push: Push, goals: Mapping[str, Goal]) -> dict[str, Goal]:
-    """The goals that may be sent, or FleetError. A host that must be asked, and is asleep, goes to the report."""
+    """The goals that may be sent. The other hosts go to the report.
+
+    Raises FleetError for a release that every machine that answered lacks too.
+    """
     releases = {goal.release.id: goal.release for goal in goals.values()}
     known = _held_by_project(push, releases.values())
     doubtful = {release.id for release in releases.values() if unknown_code(release, known)}
     asked = [host for host, goal in goals.items() if goal.release.id in doubtful]
-    vetted = dict(goals)
+    left_out: dict[str, HostResult] = {}
+    # Release id -> why a machine may not have it.
+    refused: dict[str, str] = {}
     for host, result in push.transport.run(dict.fromkeys(asked, SHOW_INSTALL)).items():
-        if result.state == "unreachable":
-            push.report.add(result)
-            del vetted[host]
-            continue
-        # A machine's word counts for that machine alone.
         answer, release = result.answer, goals[host].release
+        # A machine's word counts for that machine alone.
         on_machine = filter(None, [answer.installed_release, answer.previous_release] if answer else [])
-        if unknown := unknown_code(release, known.union(*map(code_in, on_machine))):
-            raise FleetError(
-                f"Nothing was sent. The logger's release {release.id} has {', '.join(unknown)}, which neither this"
-                f" project (its files, its git history, its earlier deploys) nor {host} has held.",
-                "If another admin deployed it, pull their commit and run this again. If nobody did, the logger was"
-                " tampered with. `fleet deploy` chooses the release in fleet.yaml instead.",
+        if not answer and result.state not in GOOD:
+            left_out[host] = result
+        elif unknown := unknown_code(release, known.union(*map(code_in, on_machine))):
+            refused[release.id] = (
+                f"The logger's release {release.id} has {', '.join(unknown)}, which neither this project"
+                f" (its files, its git history, its earlier deploys) nor {host} has held."
             )
+            left_out[host] = HostResult(host, "failed", refused[release.id], _UNKNOWN_CODE_FIX)
+    vetted = {host: goal for host, goal in goals.items() if host not in left_out}
+    if held_by_none := refused.keys() - {goal.release.id for goal in vetted.values()}:
+        raise FleetError(f"Nothing was sent. {refused[min(held_by_none)]}", _UNKNOWN_CODE_FIX)
+    push.report.add(*left_out.values())
     return vetted
 
 

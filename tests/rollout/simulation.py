@@ -31,6 +31,7 @@ class Version(NamedTuple):
 class SimulatedHost:
     name: str
     asleep: bool = False
+    refuses_login: bool = False
     # Its installer fails with this cause, and changes nothing.
     failure: str = ""
     # Called when its job starts.
@@ -121,6 +122,8 @@ class Simulation:
     def _result(self, host, job, credential_for):
         if host.asleep:
             return HostResult(host.name, "unreachable", "Connection refused")
+        if host.refuses_login:
+            return HostResult(host.name, "failed", "Permission denied")
         if not (job.uploads or (job.runtimes and host.current)):
             return HostResult(host.name, "unchanged", NOT_INSTALLED, target=TARGET)
         if host.on_job:

@@ -218,3 +218,17 @@ def test_code_that_the_project_or_the_machine_has_held_is_sent(project, simulati
     else:
         with pytest.raises(FleetError, match="Nothing was sent"):
             simulation.command(rollback)
+
+
+def test_a_host_that_lacks_the_code_or_cannot_be_asked_does_not_stop_the_others(project, simulation):
+    kept, lacking, locked = simulation.add("a", "b", "c")
+    for number in (1, 2):
+        project.configure(**with_script(project, f"print({number})\n"))
+        simulation.deploy()
+    first, second = kept.previous, kept.current
+    shutil.rmtree(project.folder / ".fleet")
+    lacking.previous, locked.refuses_login = None, True
+    results = simulation.command(rollback, succeeds=False).results
+    assert [host.current for host in (kept, lacking, locked)] == [first, second, second]
+    assert "nor b has held" in results["b"].reason
+    assert results["c"].reason == "Permission denied"
