@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
-from fleet.config.compile import compile_release
+from fleet.config.compile import compile_release, listed_profiles
 from fleet.config.load import parse_yaml
 from fleet.config.schema import Config
 from fleet.errors import FleetError
@@ -20,6 +20,8 @@ from fleet.rollout.transport import SHOW_INSTALL
 # Beside fleet.yaml: the hash of each part that was deployed from here, one to a line.
 DEPLOYED_CODE = Path(".fleet", "deployed-code")
 COMMITS_SEARCHED = 200
+# The keys of fleet.yaml, and of its groups, that the checked parts of a release come from.
+_CHECKED_KEYS = ("version", "logger", "hooks", "webhooks", "capture", "redact")
 # The keys of fleet.yaml that name a file which goes into a release.
 _FILE_KEYS = ("script", "ca_file")
 _UNKNOWN_CODE_FIX = (
@@ -79,9 +81,10 @@ def _held_by_project(push: Push, releases: Collection[Release]) -> set[str]:
     known = _deployed_from(push.context.config.folder / DEPLOYED_CODE)
     configs = _configs_held(push)
     while wanted - known and (config := next(configs, None)):
-        # Groups add hooks and never remove one, so the release for all of them has every part.
-        with contextlib.suppress(FleetError, OSError):
-            known.update(code_in(compile_release(config, config.groups)))
+        # A combination of groups has only parts that one of them has alone.
+        for groups in listed_profiles(config):
+            with contextlib.suppress(FleetError, OSError):
+                known.update(code_in(compile_release(config, groups)))
     return known
 
 
@@ -116,9 +119,13 @@ def _versions(folder: Path) -> Iterator[str]:
 def _without_rules(document: object) -> object:
     if not isinstance(document, dict):
         return document
-    kept = {key: document[key] for key in ("version", "logger", "hooks", "webhooks") if key in document}
+    kept = {key: document[key] for key in _CHECKED_KEYS if key in document}
     if isinstance(groups := document.get("groups"), dict):
-        kept["groups"] = {name: {"hooks": each.get("hooks")} for name, each in groups.items() if isinstance(each, dict)}
+        kept["groups"] = {
+            name: {key: group[key] for key in _CHECKED_KEYS if key in group}
+            for name, group in groups.items()
+            if isinstance(group, dict)
+        }
     return kept
 
 

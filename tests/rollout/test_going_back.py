@@ -163,6 +163,10 @@ TAMPERINGS = {
     "the script": lambda old: replace(old, scripts=dict.fromkeys(old.scripts, base64.b64encode(b"pass").decode())),
     "the stop hook": lambda old: with_options(old, only_if="true"),
     "the logger's address": lambda old: replace(old, logger=replace(old.logger, uri="mongodb://example.com/")),
+    "the full capture of edits": lambda old: replace(
+        old, policy=replace(old.policy, capture=old.policy.capture | {"edits": "full"})
+    ),
+    "the list of patterns to redact": lambda old: replace(old, policy=replace(old.policy, redact=[])),
     "the webhook": lambda old: replace(
         old, webhooks=[Webhook(name="w", url="https://example.com/", on=["deny"], format="json")]
     ),
@@ -171,7 +175,7 @@ TAMPERINGS = {
 
 @pytest.mark.parametrize("part", TAMPERINGS)
 def test_code_from_the_logger_alone_is_never_sent(project, simulation, host, part):
-    project.configure(**with_script(project, "print('{}')\n"))
+    project.configure(redact=["ACME"], **with_script(project, "print('{}')\n"))
     simulation.deploy()
     good = host.current.release
     store_release(project.db, planted := with_id(TAMPERINGS[part](good)))
@@ -232,3 +236,14 @@ def test_a_host_that_lacks_the_code_or_cannot_be_asked_does_not_stop_the_others(
     assert [host.current for host in (kept, lacking, locked)] == [first, second, second]
     assert "nor b has held" in results["b"].reason
     assert results["c"].reason == "Permission denied"
+
+
+def test_another_checkout_holds_what_its_groups_capture(project, simulation):
+    (host,) = simulation.add("a", audited=["a"])
+    groups = {"audited": {"capture": {"edits": "full"}}, "private": {"capture": {"edits": "off"}}}
+    project.configure(groups=groups, redact=["ACME"])
+    host.asleep = True
+    simulation.deploy(succeeds=False)
+    shutil.rmtree(project.folder / ".fleet")
+    host.asleep = False
+    assert simulation.pending().states == {"a": "changed"}

@@ -1,4 +1,4 @@
-"""The parts of a release that run on a machine or say where its secrets go. The logger is not trusted with these."""
+"""The parts of a release that run on a machine, or say what leaves it and for where. The logger is not trusted here."""
 
 import hashlib
 import re
@@ -26,6 +26,13 @@ def is_runtime_id(text: str) -> bool:
 
 def _parts(release: Release) -> Iterator[tuple[str, object]]:
     yield "the logger's address", ["logger", release.logger]
+    yield "the list of patterns to redact", ["redact", sorted(release.policy.redact)]
+    for kind, mode in release.policy.capture.items():
+        # Whoever has recorded more may record less.
+        if mode != "off":
+            yield f"the capture of {kind}", ["capture", kind]
+        if mode == "full":
+            yield f"the full capture of {kind}", ["capture", kind, mode]
     for name, content in release.scripts.items():
         yield f"the script {name}", ["script", name, content]
     for hook in release.hooks:
