@@ -35,7 +35,10 @@ def remember_code(push: Push, releases: Iterable[Release]) -> None:
     if new := {digest for release in releases for digest in code_in(release)} - _deployed_from(file):
         try:
             file.parent.mkdir(exist_ok=True)
-            (file.parent / ".gitignore").write_text("*\n")
+            if not file.exists():
+                # Other tools use a folder of this name too.
+                with (file.parent / ".gitignore").open("a") as stream:
+                    stream.write(f"\n/.gitignore\n/{file.name}\n")
             with file.open("a") as stream:
                 stream.write("".join(f"{digest}\n" for digest in sorted(new)))
         except OSError as error:

@@ -247,3 +247,15 @@ def test_another_checkout_holds_what_its_groups_capture(project, simulation):
     shutil.rmtree(project.folder / ".fleet")
     host.asleep = False
     assert simulation.pending().states == {"a": "changed"}
+
+
+def test_a_deploy_leaves_the_checkout_clean_and_another_tools_files_alone(project, simulation, host):
+    commit(project)
+    simulation.deploy()
+    assert git(project, "status", "--porcelain") == ""
+    folder = project.folder / ".fleet"
+    (folder / "deployed-code").unlink()
+    for name, text in {".gitignore": "cache", "cache": "", "settings.json": "{}"}.items():
+        (folder / name).write_text(text)
+    simulation.deploy()
+    assert git(project, "status", "--porcelain", "-uall") == "?? .fleet/settings.json"
