@@ -109,7 +109,7 @@ def test_every_export_shows_agent_and_kind_for_old_and_new_records(logger_projec
     expected = [["cursor", "write"], ["cursor", "write"], ["", ""]]
     assert [[record.get("agent", ""), record.get("kind", "")] for record in records_in(lines)] == expected
     assert {record["trust"] for record in records_in(lines)} == {"sound"}
-    assert [row[-2:] for row in csv.reader(io.StringIO(table.stdout))] == [["agent", "kind"], *expected]
+    assert [row[44:46] for row in csv.reader(io.StringIO(table.stdout))] == [["agent", "kind"], *expected]
     logs = json.loads(otlp.stdout)["resourceLogs"][0]["scopeLogs"][0]["logRecords"]
     attributes = [{each["key"]: each["value"].get("stringValue") for each in log["attributes"]} for log in logs]
     assert [[each.get("fleet.agent", ""), each.get("fleet.kind", "")] for each in attributes] == expected
@@ -127,6 +127,11 @@ def test_an_exported_record_can_be_checked_as_the_docs_say(logger_project, lapto
 
     old, new = records_in(run_fleet_here("events", "--json", **logger_project))
     assert (is_signed(new), is_signed(old), is_signed(old, "agent", "kind")) == (True, False, True)
+
+
+def test_csv_names_the_hook_that_denied_after_the_earlier_columns():
+    (row,) = csv.reader(io.StringIO(csv_rows([sound_entry({"denied_by": "team"})]).decode()))
+    assert (CSV_COLUMNS[46], row[46]) == ("denied_by", "team")
 
 
 def test_csv_has_a_column_for_every_field():
