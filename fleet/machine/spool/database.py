@@ -105,8 +105,8 @@ class Spool:
         # What the next commit saves: the last position that was shipped, and rows for `refused`, `sealed` and `seen`.
         self._shipped_up_to = 0
         self._unsaved_refused: deque[tuple[str, bytes]] = deque(maxlen=BATCH_RECORDS)
-        self._unsaved_rows: list[Row] = []
-        self._unsaved_ids: deque[str] = deque(maxlen=REMEMBERED_IDS)
+        self._unsaved_rows: dict[str, Row] = {}
+        self._shipped_ids: set[str] = set()
 
     def close(self) -> None:
         self._db.close()
@@ -116,6 +116,7 @@ class Spool:
         with suppress(FileNotFoundError):
             if os.path.samestat(self._opened_as, self._path.stat()):
                 return False
+        self.save()
         copy = self._path.with_name("restoring")
         copy.unlink(missing_ok=True)
         with closing(sqlite3.connect(copy)) as target:
@@ -145,14 +146,20 @@ class Spool:
             self._is_new(os.urandom(16).hex())
 
     def add_unsaved(self, record: Pending, seal: Seal) -> int:
-        """Number a record that the disk does not take, so that it can be shipped. Returns its size."""
+        """Number a record that the disk does not take, so that it can be shipped. Returns its size, or 0 for a copy."""
+        is_seen = self._db.execute("SELECT 1 FROM seen WHERE id = ?", (bytes.fromhex(record.id),)).fetchall()
+        if is_seen or record.id in self._unsaved_rows or self.was_shipped_from_memory(record.id):
+            return 0
         row = Row(UNSAVED, record.time_ms, os.fsencode(record.user), seal(record, self.totals.last_seq + 1))
-        self._unsaved_rows.append(row)
-        self._unsaved_ids.append(record.id)
+        self._unsaved_rows[record.id] = row
         totals = self.totals = _copy_of(self.totals)
         totals.last_seq += 1
         _count_row(totals, "sealed", row, 1)
         return len(row.body)
+
+    def was_shipped_from_memory(self, record_id: str) -> bool:
+        """Whether it was, since the last commit."""
+        return record_id in self._shipped_ids
 
     def add(self, record: Pending, seal: Seal | None, *, may_evict: bool = False) -> bytes | None:
         """Store a record, and return its stored bytes. None if it was seen before, or was dropped at the cap."""
@@ -198,14 +205,17 @@ class Spool:
 
     def batch(self, max_bytes: int) -> list[Row]:
         """The oldest records that fit in `max_bytes`, and always the first."""
-        return self._oldest("sealed", BATCH_RECORDS, max_bytes) or _fitting(self._unsaved_rows, max_bytes)
+        return self._oldest("sealed", BATCH_RECORDS, max_bytes) or _fitting(self._unsaved_rows.values(), max_bytes)
 
     def settle(self, rows: list[Row], refused: dict[int, str]) -> None:
         """Drop a batch that was sent. The rows at the places in `refused` move to the table of that name."""
         if rows[0].position != UNSAVED:
             self._shipped_up_to = rows[-1].position
-        elif self._unsaved_rows[: len(rows)] == rows:
-            del self._unsaved_rows[: len(rows)]
+        elif list(self._unsaved_rows.values())[: len(rows)] == rows:
+            for record_id in list(self._unsaved_rows)[: len(rows)]:
+                del self._unsaved_rows[record_id]
+                if len(self._shipped_ids) < REMEMBERED_IDS:
+                    self._shipped_ids.add(record_id)
         else:  # They were saved meanwhile, and are sent again.
             return
         totals = self.totals = _copy_of(self.totals)
@@ -254,7 +264,7 @@ class Spool:
             yield totals
             self._db.execute("UPDATE totals SET body = ?", (to_json(totals).decode(),))
         self.totals, self._shipped_up_to = totals, 0
-        for saved in (self._unsaved_refused, self._unsaved_rows, self._unsaved_ids):
+        for saved in (self._unsaved_refused, self._unsaved_rows, self._shipped_ids):
             saved.clear()
 
     def _write_unsaved(self) -> None:
@@ -262,9 +272,9 @@ class Spool:
             self._db.execute("DELETE FROM sealed WHERE position <= ?", (self._shipped_up_to,))
         for reason, body in self._unsaved_refused:
             self._keep_refused(reason, body)
-        for row in self._unsaved_rows:
+        for row in self._unsaved_rows.values():
             self._write_row(row, "sealed")
-        for record_id in self._unsaved_ids:
+        for record_id in (*self._shipped_ids, *self._unsaved_rows):
             self._is_new(record_id)
 
     def _is_new(self, record_id: str) -> bool:

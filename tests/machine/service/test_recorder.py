@@ -5,6 +5,7 @@ import random
 import shutil
 import sqlite3
 import subprocess
+from base64 import b64encode
 from contextlib import closing, suppress
 
 import pytest
@@ -15,10 +16,12 @@ from fleet.formats.identity import load_signer, new_epoch, new_signing_key
 from fleet.formats.record import signature_holds
 from fleet.machine.layout import layout_for
 from fleet.machine.service.supervisor.monitor import open_sequence_file
+from fleet.machine.service.worker.event_monitor import EventMonitor
+from fleet.machine.service.worker.intake import take_inbox_file
 from fleet.machine.service.worker.recorder import Recorder, SpoolFault
 from fleet.machine.spool import database as spool
 from fleet.machine.spool.database import SPOOL_NAME
-from fleet.machine.spool.pending import own_event
+from fleet.machine.spool.pending import own_event, pack
 from fleet.machine.spool.reader import local_records
 
 SIGNER = load_signer(new_signing_key(), new_epoch())
@@ -288,3 +291,49 @@ def test_a_record_that_is_saved_while_it_is_being_sent_is_kept(layout, fill_disk
     fill(recorder, 1)
     recorder.settle(batch, {})
     assert (numbers(layout), recorder.totals.sealed) == ([1, 2], 2)
+
+
+@pytest.mark.parametrize("is_empty", [False, True])
+def test_the_inbox_copy_of_a_record_goes_once_it_was_shipped_from_memory(layout, fill_disk, restart, is_empty):
+    """The next start would not know the record: it would count it as dropped, or give it a second number."""
+    recorder, record = restart(), event()
+    content = "" if is_empty else b64encode(pack(record)).decode()
+    file = {"name": record.id, "content": content, "user": "dev", "is_owner": False}
+    recorder.catch_up()
+    fill_disk()
+    assert not recorder.record_or_hold(record)
+    batch = recorder.batch()
+    assert take_inbox_file(recorder, EventMonitor(), file) == "later"
+    recorder.settle(batch, {})
+    assert not recorder.record_or_hold(event())
+    assert take_inbox_file(recorder, EventMonitor(), file) == "taken"
+    assert (recorder.totals.last_seq, recorder.totals.dropped) == (1, 0)
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_a_second_copy_in_memory_gets_no_number(layout, fill_disk, restart, is_stored):
+    recorder, record = restart(), event()
+    recorder.catch_up()
+    if not is_stored:
+        fill_disk()
+    recorder.record_or_hold(record)
+    ship(recorder)
+    fill_disk()
+    other = event()
+    for each in (other, record, other):
+        recorder.record_or_hold(each)
+    assert [json.loads(row.body)["_id"] for row in recorder.batch().rows] == [other.id]
+    assert (recorder.totals.last_seq, recorder.backlog()[1]) == (2, 1)
+
+
+def test_a_spool_deleted_to_free_the_disk_keeps_what_was_only_in_memory(layout, fill_disk, restart):
+    recorder = restart()
+    fill(recorder, 2)
+    fill_disk()
+    ship(recorder)
+    assert not recorder.record_or_hold(event())
+    assert recorder.batch().rows
+    for path in layout.spool.iterdir():
+        path.unlink()
+    recorder.catch_up()
+    assert numbers(layout) == [3]

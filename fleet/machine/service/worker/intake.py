@@ -14,6 +14,9 @@ from fleet.machine.spool.pending import OWNER_ONLY_EVENTS, unpack
 
 
 def take_inbox_file(recorder: Recorder, monitor: EventMonitor, file: InboxFile) -> InboxOutcome:
+    # It cannot wait for room on the disk: after a restart it would count as dropped, or get a second number.
+    if recorder.was_shipped_from_memory(file["name"]):
+        return "taken"
     try:
         content = b64decode(file["content"])
         if file["name"].startswith(TALLY):

@@ -82,6 +82,10 @@ class Recorder:
             with self._opened() as spool:
                 spool.count_lost(record_id, count)
 
+    def was_shipped_from_memory(self, record_id: str) -> bool:
+        with self._lock:
+            return bool(self._spool and self._spool.was_shipped_from_memory(record_id))
+
     def batch(self, max_bytes: int = BATCH_BYTES) -> Batch:
         """The next records to ship: those in the spool, and then those that the disk did not take."""
         with self._opened() as spool:
@@ -158,9 +162,11 @@ class Recorder:
 
     def _number_held(self, spool: Spool, max_bytes: int) -> None:
         while self._held and max_bytes >= 0:
-            max_bytes -= spool.add_unsaved(record := self._held[0], self._seal)
+            size = spool.add_unsaved(record := self._held[0], self._seal)
             self._held_bytes -= len(pack(self._held.popleft()))
-            self._on_stored(record)
+            max_bytes -= size
+            if size:
+                self._on_stored(record)
 
     def _store(self, record: Pending) -> None:
         with self._opened() as spool:
