@@ -163,6 +163,20 @@ def test_a_check_in_goes_between_batches(laptop, monkeypatch):
     assert laptop.after(laptop.shipper.ship_soon) == [[1], "check in", [2]]
 
 
+def test_a_request_during_a_backlog_brings_no_check_in_for_each_batch(laptop, monkeypatch):
+    monkeypatch.setattr(database, "BATCH_RECORDS", 1)
+    send = laptop.uplink.send
+
+    def send_and_ask_once(records):
+        laptop.uplink.send = send
+        laptop.shipper.ship_now()
+        return send(records)
+
+    laptop.uplink.send = send_and_ask_once
+    laptop.record(4)
+    assert laptop.after(laptop.shipper.ship_soon)[:5] == [[1], "check in", [2], [3], [4]]
+
+
 @pytest.mark.parametrize(("bytes_per_s", "settled"), [(8000, 80_000), (32_000, 320_000), (10**7, database.BATCH_BYTES)])
 def test_batches_fit_the_link_from_the_third_on(bytes_per_s, settled):
     limit = shipping.FIRST_BATCH_BYTES

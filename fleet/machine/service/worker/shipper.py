@@ -67,13 +67,13 @@ class Shipper:
         self._due = float("inf")
         self._begun = self._ended = self._failures = 0
         self._wants_check_in = False
+        self._next_check_in = 0.0
         # The rest belongs to the shipping thread.
         self._connection = ExitStack()
         self._open: tuple[Route, Uplink] | None = None
         self._is_registered = False
         self._last_used = 0.0
         self._batch_bytes = FIRST_BATCH_BYTES
-        self._next_check_in = 0.0
         self._reported: Health | None = None
         self._clock_gap_s = time.time() - time.monotonic()
 
@@ -97,7 +97,8 @@ class Shipper:
     def ship_now(self, *, wait_s: float = 0) -> None:
         """Ship and check in at once, and wait for the end of that attempt."""
         with self._changed:
-            self._wants_check_in = True
+            # An attempt that is under way checks in after its batch. The next one does in any case.
+            self._wants_check_in, self._next_check_in = True, 0
             self._attempt_in(0)
             attempt = self._begun + 1
             self._changed.wait_for(lambda: self._ended >= attempt or not self._route, wait_s)
@@ -207,7 +208,7 @@ class Shipper:
     def _check_in(self, route: Route, *, force: bool = False) -> None:
         """Check in if it is time, or if health has changed."""
         health = self._health()
-        is_due = time.monotonic() >= self._next_check_in or self._wants_check_in
+        is_due = time.monotonic() >= self._next_check_in
         if not (force or is_due or _is_news(health, self._reported)):
             return
         if is_due:
