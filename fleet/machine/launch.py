@@ -25,6 +25,8 @@ if __name__ == "__main__":
         # It lives for a moment, so neither its run nor its exit needs a search for garbage.
         gc.disable()
         atexit.register(gc.freeze)
+    # An upgrade may point `current` elsewhere between two imports.
+    sys.path[:] = map(os.path.realpath, sys.path)
     runtime = Path(__file__).resolve().parent
     # Runtimes sit in <code folder>/runtimes/<id>.
     importlib.import_module(PARTS[sys.argv[1]]).main(runtime.parent.parent, sys.argv[2:])

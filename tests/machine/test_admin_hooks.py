@@ -29,10 +29,14 @@ hooks:
     - {env: {TEAM: core}, context: Use the staging database.}
 """
 JUDGE = """
-import json, subprocess, sys
+import json, os, subprocess, sys
 wanted = json.load(sys.stdin)["command"]
 if wanted == "hang":
     subprocess.run(["sh", "-c", "echo $$ > sleeper.pid; exec sleep 600"])
+if wanted.startswith("move "):
+    os.unlink(wanted[5:])
+    os.symlink("runtimes/another", wanted[5:])
+    sys.exit(2)
 if wanted.isdigit():
     sys.exit(int(wanted))
 print(wanted)
@@ -94,6 +98,12 @@ def test_a_denial_by_a_script_or_a_team_rule_is_recorded_with_the_service_down(f
     release = machine.layout.release_file.rename(machine.root / "release")
     assert (fire(SHELL, command=""), fire(SHELL, 2, command="")["permission"]) == (ALLOW, "deny")
     release.rename(machine.layout.release_file)
+    # An upgrade moves `current` while the script runs.
+    current, runtime = machine.layout.current, machine.layout.current.readlink()
+    reply = fire(SHELL, command=f"move {current}")
+    current.unlink()
+    current.symlink_to(runtime)
+    assert reply["permission"] == "deny"
 
     start_service(machine)
     eventually(lambda: not list(machine.layout.inbox.glob("*.json")))
@@ -103,6 +113,7 @@ def test_a_denial_by_a_script_or_a_team_rule_is_recorded_with_the_service_down(f
         ("deny", "script", f"{SHELL}/script-2"),
         ("deny", "team", "git-force-push"),
         ("deny", "script", f"{SHELL}/script-2"),
+        ("deny", "script", f"{SHELL}/script-1"),
     ]
     assert "REDACTED" in records[1]["command"] and "script-failed" in records[1]["oddities"]
     assert secret not in str(records)

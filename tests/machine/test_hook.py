@@ -208,6 +208,30 @@ def test_half_an_answer_is_never_printed(down, answer):
         assert run_hook(down, shell_payload(FORCE_PUSH))["permission"] == "deny"
 
 
+def test_a_hook_keeps_its_runtime_when_an_upgrade_moves_the_link(down):
+    current = down.layout.current
+    runtime = current.readlink()
+
+    def point_current(target):
+        current.unlink()
+        current.symlink_to(target)
+
+    def upgrade_and_hang_up():
+        with listening.accept()[0]:
+            point_current("runtimes/another")
+
+    with socket.socket(socket.AF_UNIX) as listening, socket_address(down.layout) as address:
+        Path(address).unlink(missing_ok=True)
+        listening.bind(address)
+        listening.listen()
+        threading.Thread(target=upgrade_and_hang_up).start()
+        try:
+            assert run_hook(down, shell_payload(FORCE_PUSH))["permission"] == "deny"
+            assert current.readlink() != runtime
+        finally:
+            point_current(runtime)
+
+
 def test_with_a_damaged_release_actions_go_on_and_no_content_is_kept(machine):
     machine.stop_service()
     machine.layout.release_file.write_text("{")

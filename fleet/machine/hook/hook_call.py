@@ -55,10 +55,12 @@ def read_stdin() -> tuple[bytes, str]:
 def load(name: str) -> "Any":
     """Import a module of fleet.machine.hook. Python started with -S, so site-packages must be set up first."""
     if "site" not in sys.modules:
+        # hook.py has put the runtime's own path in sys.prefix, in the place of `current`.
+        sys.path[:] = [path.replace(sys.base_prefix, sys.prefix, 1) for path in sys.path]
         import site
 
         site.main()
-        # An upgrade may point `current` elsewhere between two imports.
+        # This also gives Windows backslashes, which it needs to load a DLL.
         sys.path[:] = map(sys.modules["os"].path.realpath, sys.path)
     return __import__(f"fleet.machine.hook.{name}", fromlist=["*"])
 

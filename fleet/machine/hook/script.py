@@ -23,6 +23,13 @@ def fails_closed() -> bool:
 if __name__ == "__main__":
     event = "".join(sys.argv[1:2])
     try:
+        # An upgrade may point `current` elsewhere at any moment, and every module must come from one runtime.
+        try:
+            link = __import__("nt" if sys.platform == "win32" else "posix").readlink(sys.prefix)
+            runtime = link.replace("\\", "/").rstrip("/").rpartition("/")[2]
+            sys.prefix = sys.exec_prefix = f"{sys.prefix.removesuffix('current')}runtimes/{runtime}"
+        except (OSError, ValueError):  # It was started by the runtime's own path.
+            pass
         library = "Lib" if sys.platform == "win32" else f"lib/python3.{sys.version_info[1]}"
         sys.path.insert(0, f"{sys.prefix}/{library}/site-packages/fleet/machine/hook")
         call = __import__("hook_call")
