@@ -40,6 +40,7 @@ def test_damage_blocks_with_fail_closed_and_only_then(new_machine):
     machine = new_machine()
     machine.install(release_of(fail_closed=True))
     machine.stop_service()
+    assert machine.hooks()[SHELL][0]["failClosed"]
     assert {(reply["permission"], reply["user_message"]) for reply in answers(machine)} == {("deny", UNCHECKED)}
     with without(machine, DAMAGE[1]):
         assert run_hook(machine, b"{}", ["beforeSubmitPrompt"])["continue"] is False
@@ -57,3 +58,4 @@ def test_damage_blocks_with_fail_closed_and_only_then(new_machine):
     machine.install(release_of(fail_closed=True, mode="monitor"))
     machine.stop_service()
     assert answers(machine) == [ALLOW] * 6
+    assert "failClosed" not in machine.layout.hooks_file.read_text()

@@ -10,7 +10,7 @@ from fleet.agents.cursor.hooksfile import MARK
 from fleet.formats.codec import to_document
 from fleet.formats.install_paths import OsName
 from fleet.formats.policy import Rule
-from fleet.formats.release import AdminHook, Release
+from fleet.formats.release import AdminHook, Release, blocks_unchecked
 
 # A launch on Windows has taken ten seconds, and a guard that times out lets the action through.
 GUARD_TIMEOUT_S = 30
@@ -37,7 +37,7 @@ def event_entries(release: Release, command_for: Callable[[str], str]) -> Entrie
         if skipped := [tool for tool in event.skipped_tools if tool not in guarded]:
             entry["matcher"] = f"^(?!(?:{'|'.join(skipped)})$)"
         entry["timeout"] = GUARD_TIMEOUT_S if event.enforces else LOG_TIMEOUT_S
-        if event.enforces and release.fail_closed:
+        if event.enforces and blocks_unchecked(release):
             entry["failClosed"] = True
         if event.loops:
             entry["loop_limit"] = None
