@@ -22,7 +22,7 @@ from fleet.machine.pause import paused_until
 def main(code: Path, arguments: list[str]) -> None:
     event, name = [*arguments, "", ""][:2]
     time_ms, layout = time.time_ns() // 1_000_000, load_layout(code)
-    reply, hook, stdin, failure = reply_for(event), None, None, ""
+    reply, hook, stdin, payload, failure = reply_for(event), None, None, None, ""
     is_paused = event in EVENTS and EVENTS[event].gate and paused_until(layout)
     try:
         release = read_release(layout)
@@ -33,12 +33,16 @@ def main(code: Path, arguments: list[str]) -> None:
             reply = {key: value for key, value in given.items() if value is not None}
         elif hook and not is_paused:
             stdin, is_cut = _read_payload()
-            reply = _run(layout, release.id, hook, parse_payload(event, stdin, cut=is_cut))
+            payload = parse_payload(event, stdin, cut=is_cut)
+            reply = _run(layout, release.id, hook, payload)
     except Exception as error:
         failure = f"The hook {name} on {event} failed: {error}"
         sys.stderr.write(failure + "\n")
         if not is_paused and (hook.entry.fail_closed if hook else _fails_closed_without_release(layout, event, name)):
             reply = reply_for(event, "deny", failure)
+        if payload and payload.fields.get("fleet_self_test") is True:
+            # The installer must tell a failure from an answer, and our exit status is always 0.
+            reply["fleet"] = {"failure": failure}
     if is_denial(event, reply):
         _record(layout, event, name, stdin, time_ms, failure)
     sys.stdout.write(json.dumps(reply) + "\n")

@@ -1,8 +1,8 @@
 """Trying the admin's hooks as the agent would start them, so that one that blocks everything stops at the canary."""
 
 import contextlib
+import json
 import os
-import re
 import shutil
 import subprocess
 import tempfile
@@ -29,14 +29,11 @@ _AS_A_DEVELOPER = (
     'fleet_home=$(mktemp -d) && trap \'rm -rf "$fleet_home"\' EXIT; export HOME="$fleet_home"'
     ' PATH="/usr/local/bin:/opt/homebrew/bin:$PATH:/usr/sbin:/sbin"\n'
 )
-# The shell's statuses for a program that is missing or cannot run, and what PowerShell and our own launcher say then.
-_NO_PROGRAM_STATUSES = (126, 127)
-_NO_PROGRAM = re.compile(r"is not recognized as|failed: (\[(Errno|WinError) |It exited with status 12[67]\.)")
 _REPAIR_FIX = "Correct the hook. If it works only in a developer's own account, give it `self_test: false`."
 
 
 def try_hooks(run: Run, release: Release) -> None:
-    """Raises FleetError for a hook that cannot start, or that would block an everyday action."""
+    """Raises FleetError for a hook that would block an everyday action."""
     layout = run.layout
     hooks = [
         (hook, entry["command"])
@@ -117,17 +114,24 @@ def _run_to_success(layout: Layout, hook: AdminHook, command: str, trial: Trial)
         done = run_hook(layout, ("" if layout.os == "windows" else _AS_A_DEVELOPER) + command, trial.stdin)
     except subprocess.TimeoutExpired:
         raise _HookFailed("It ran out of time.") from None
-    errors = _end_of(done.stderr)
-    said = errors or _end_of(done.stdout) or f"Exit status {done.returncode}, and no output."
-    # A script's launcher always exits 0, and says on stderr that the script failed.
-    has_failed = done.returncode not in (0, BLOCKING_STATUS) or f"{hook.name} on {hook.event} failed: " in errors
-    if done.returncode in _NO_PROGRAM_STATUSES or (has_failed and _NO_PROGRAM.search(errors)):
-        raise _refusal(hook, f"cannot start: {said}")
-    if has_failed or (hook.entry.fail_closed and not done.returncode and not done.stdout.strip()):
+    said = _end_of(done.stderr) or _end_of(done.stdout) or f"Exit status {done.returncode}, and no output."
+    is_silent = not done.returncode and not done.stdout.strip()
+    if done.returncode not in (0, BLOCKING_STATUS) or (is_silent and hook.entry.fail_closed):
+        raise _HookFailed(said)
+    if hook.kind == "script" and _reports_failure(done.stdout):
         raise _HookFailed(said)
     if hook.kind == "command" and time.monotonic() - started > (hook.entry.timeout or CURSOR_TIMEOUT_S):
         raise _HookFailed("It ran out of time.")
     return done
+
+
+def _reports_failure(stdout: bytes) -> bool:
+    """Whether our launcher's reply says that the script failed."""
+    with contextlib.suppress(ValueError):
+        match json.loads(stdout):
+            case {"fleet": {"failure": str()}}:
+                return True
+    return False
 
 
 def _end_of(output: bytes) -> str:

@@ -17,12 +17,13 @@ from fleet.machine.installed import release_in
 from fleet.machine.installer.step import Run
 from fleet.machine.installer.trial import try_hooks
 from fleet.machine.layout import layout_for
-from tests.support.sandbox import release_of
+from tests.machine.service.rig import SHELL, trail
+from tests.support.sandbox import eventually, release_of
 
-SHELL = "beforeShellExecution"
 SCRIPTS = {
     "broken.py": "import no_such_library",
     "deny.py": "print('No ticket.'); raise SystemExit(2)",
+    "chatty.py": f"import sys\nfor n in range(20): sys.stderr.write('script-%d on {SHELL} failed: ' % n)",
     "lost.sh": "#!/no/such/shell\n",
     "note.py": "import os, sys; os.mkdir(os.environ['HOME'] + '/a'); open({log!r}, 'a').write(input() + '\\n')",
 }
@@ -33,6 +34,11 @@ def with_hooks(tmp_path):
     for name, text in SCRIPTS.items():
         (tmp_path / name).write_text(text.format(log=str(tmp_path / "log")))
     return lambda hooks: release_of(Config.model_validate({"version": 1, "hooks": hooks}, context={"folder": tmp_path}))
+
+
+def recorded_denials(machine):
+    eventually(lambda: not list(machine.layout.inbox.glob("*.json")))
+    return trail(machine, event=SHELL)
 
 
 def test_a_script_that_would_block_everything_fails_the_install(machine, with_hooks):
@@ -64,8 +70,11 @@ def test_what_fails_an_install_and_what_only_gives_a_notice(new_machine, with_ho
         ({"script": "broken.py"}, "^Your hook .* guards nothing.*no_such_library"),
         ({"script": "broken.py", "fail_closed": True, "matcher": "^git push"}, "FAILS.*no_such_library"),
         ({"script": "broken.py", "fail_closed": True, "blocks_everyday_actions": True}, "FAILS.*no_such_library"),
-        ({"script": {"linux": "lost.sh"}}, "FAILS.*cannot start.*/no/such/shell"),
-        ({"command": "no-such-program"}, "FAILS.*cannot start.*no-such-program"),
+        ({"script": "chatty.py", "fail_closed": True}, "^$"),
+        ({"script": {"linux": "lost.sh"}}, "^Your hook .* guards nothing.*/no/such/shell"),
+        ({"script": {"linux": "lost.sh"}, "fail_closed": True}, "FAILS.*/no/such/shell"),
+        ({"command": "no-such-program"}, "^Your hook .* guards nothing.*no-such-program"),
+        ({"command": "no-such-program", "fail_closed": True}, "FAILS.*no-such-program"),
         ({"command": "no-such-program", "self_test": False}, "^$"),
         ({"command": "echo hello"}, "FAILS.*not a reply.*hello"),
         ({"command": {"linux": """echo '{"permission": "ask"}'"""}}, "FAILS.*blocks the command"),
@@ -83,6 +92,7 @@ def test_what_fails_an_install_and_what_only_gives_a_notice(new_machine, with_ho
         except FleetError as error:
             run.notice(f"FAILS {error}")
         assert re.search(expected, "".join(run.answer.notices), re.S), (given, run.answer.notices)
+    assert not recorded_denials(machine)
 
 
 def test_a_user_install_by_root_runs_no_hook(with_hooks, tmp_path, monkeypatch):
