@@ -227,7 +227,7 @@ def release_modes(db: Database, release_ids: Iterable[str]) -> dict[str, str]:
     modes: dict[str, str] = {}
     for entry in db[RELEASES].find({"_id": {"$in": [*release_ids]}}):
         with suppress(ValueError):
-            modes[entry["_id"]] = from_json(entry["json"], Release).policy.mode
+            modes[entry["_id"]] = from_json(str(entry.get("json")), Release).policy.mode
     return modes
 
 

@@ -36,6 +36,12 @@ def test_a_stored_release_comes_back_whole_or_not_at_all(logger_db):
         desired.stored_release(logger_db, "newer")
 
 
+def test_a_damaged_release_has_no_mode_and_hides_no_other(logger_db):
+    desired.store_release(logger_db, RELEASE)
+    logger_db.releases.insert_many([{"_id": "a"}, {"_id": "b", "json": 5}, {"_id": "c", "json": "{"}])
+    assert desired.release_modes(logger_db, ["a", "b", "c", RELEASE.id]) == {RELEASE.id: RELEASE.policy.mode}
+
+
 def test_an_entry_may_lack_or_add_a_field_but_one_that_cannot_be_read_is_named(logger_db):
     first = choose(logger_db, "a")
     logger_db.desired.update_one({}, {"$unset": {"halted": True}, "$set": {"added": 1}})
