@@ -38,7 +38,7 @@ _POSIX_COMMANDS = (
     "cd widgets && ls",
     "grep -n 'def main' widgets/button.py",
     "head -n 20 README.md | wc -l",
-    "tail -f widgets/output.txt",
+    "tail -n 20 widgets/output.txt",
     "sed -n 1,40p widgets/button.py",
     "which python3",
     "make test 2>&1",

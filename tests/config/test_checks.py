@@ -58,6 +58,7 @@ def test_deliberate_rules_pass():
         *({"tool": each} for each in ("WebFetch", "Task", "Delete", "MCP:*")),
         {"path": {"write": ["package.json", "README.md", ".github"]}},
         regex("command", r"helm\s+upgrade"),
+        regex("command", r"\btail -f\b|\bsed -i\b"),
         regex("prompt", r"(?i)password|confidential|\d{3}-\d{2}-\d{4}"),
         {**HELM, "action": "monitor"},
     ]
