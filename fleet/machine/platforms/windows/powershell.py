@@ -123,5 +123,8 @@ def run_hook(layout: Layout, command: str, stdin: bytes, timeout_s: int) -> subp
 def starts_unprivileged(layout: Layout) -> bool:
     if not security.is_administrator():
         return True
+    if security.this_user() == security.SYSTEM:
+        # Access lists name SYSTEM itself, so a restricted token takes none of its access to files away.
+        return False
     arguments = [str(_powershell()), *OPTIONS, "exit"]
     return layout.scope == "enterprise" and _run_unprivileged(arguments).returncode != STATUS_DLL_INIT_FAILED
