@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from fleet.agents.cursor.events import EVENTS
 from fleet.formats.action import MCP_PREFIX
+from fleet.formats.release import Release
 
 _EVERYDAY_COMMANDS = ("git status", "ls", "echo done", "cat README.md", "npm test", "python -m pytest")
 # For a matcher that takes none of those. A hook may well be there to block these.
@@ -41,6 +42,15 @@ def trial_for(event: str, matcher: str | None, file: Path) -> Trial | None:
         if accepts.find(subject) is not None:
             return Trial(action, json.dumps(common | fields).encode(), is_everyday)
     return None
+
+
+def hook_variables(release: Release, workspace: Path) -> dict[str, str]:
+    """The variables that Cursor gives every hook, and those that the release sets for a session."""
+    variables = dict.fromkeys(("CURSOR_PROJECT_DIR", "CLAUDE_PROJECT_DIR"), str(workspace))
+    variables["CURSOR_VERSION"] = "fleet-self-test"
+    for hook in release.hooks:
+        variables |= hook.options.env or {}
+    return variables
 
 
 def _actions(event: str, file: Path) -> Iterator[tuple[str, str, dict[str, Any], bool]]:

@@ -3,18 +3,20 @@
 import contextlib
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from fleet.agents.cursor.commands import powershell_quote
 from fleet.agents.cursor.events import EVENTS
 from fleet.agents.cursor.replies import BLOCKING_STATUS
-from fleet.agents.cursor.trials import Trial, stops_action, trial_for
+from fleet.agents.cursor.trials import Trial, hook_variables, stops_action, trial_for
 from fleet.errors import FleetError
 from fleet.formats.release import AdminHook, Release
 from fleet.machine.admin_hooks.process import CURSOR_TIMEOUT_S
@@ -27,7 +29,7 @@ from fleet.machine.platforms.interface import has_plain_user, run_hook
 # A developer has a home to write to, and more on PATH than the account that we try hooks as.
 _AS_A_DEVELOPER = (
     'fleet_home=$(mktemp -d) && trap \'rm -rf "$fleet_home"\' EXIT; export HOME="$fleet_home"'
-    ' PATH="/usr/local/bin:/opt/homebrew/bin:$PATH:/usr/sbin:/sbin"\n'
+    ' PATH="/usr/local/bin:/opt/homebrew/bin:$PATH:/usr/sbin:/sbin" USER="$(id -un)" LOGNAME="$(id -un)"\n'
 )
 _REPAIR_FIX = "Correct the hook. If it works only in a developer's own account, give it `self_test: false`."
 
@@ -53,11 +55,27 @@ def try_hooks(run: Run, release: Release) -> None:
         return
     with _scratch_file() as file:
         _try_our_entries(layout, release, file)
+        variables = hook_variables(release, file.parent)
         for hook, command in hooks:
             if trial := trial_for(hook.event, hook.entry.matcher, file):
-                _try_hook(run, hook, command, trial)
+                _try_hook(run, hook, in_agents_environment(layout, command, variables), trial)
             else:
                 run.notice(f"The hook {hook.name} on {hook.event} was not tried: its matcher takes no harmless action.")
+
+
+def in_agents_environment(layout: Layout, command: str, variables: Mapping[str, str]) -> str:
+    """`command` with these variables, in the folder of hooks.json, where the agent starts a hook."""
+    folder = str(layout.hooks_file.parent)
+    if layout.os == "windows":
+        steps = [
+            f"Set-Item -LiteralPath {powershell_quote('Env:' + name)} -Value {powershell_quote(value)}"
+            for name, value in variables.items()
+        ]
+        steps.append(f"Set-Location -LiteralPath {powershell_quote(folder)} -ErrorAction Ignore")
+        return f"& {{ {'; '.join(steps)}; $input | {command} }}"
+    words = ["env", *(f"{name}={value}" for name, value in variables.items()), "/bin/sh", "-c", command]
+    # Before a first install the folder may not be there.
+    return f"{_AS_A_DEVELOPER}cd {shlex.quote(folder)} 2>/dev/null; {shlex.join(words)}"
 
 
 @contextlib.contextmanager
@@ -111,7 +129,7 @@ class _HookFailed(Exception):
 def _run_to_success(layout: Layout, hook: AdminHook, command: str, trial: Trial) -> subprocess.CompletedProcess[bytes]:
     started = time.monotonic()
     try:
-        done = run_hook(layout, ("" if layout.os == "windows" else _AS_A_DEVELOPER) + command, trial.stdin)
+        done = run_hook(layout, command, trial.stdin)
     except subprocess.TimeoutExpired:
         raise _HookFailed("It ran out of time.") from None
     said = _end_of(done.stderr) or _end_of(done.stdout) or f"Exit status {done.returncode}, and no output."

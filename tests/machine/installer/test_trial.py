@@ -95,6 +95,18 @@ def test_what_fails_an_install_and_what_only_gives_a_notice(new_machine, with_ho
     assert not recorded_denials(machine)
 
 
+def test_a_hook_has_the_folder_and_the_variables_that_cursor_gives_it(new_machine, with_hooks):
+    machine = new_machine()
+    machine.layout.hooks_file.parent.mkdir(parents=True, exist_ok=True)
+    (machine.layout.hooks_file.parent / "check.sh").write_text(
+        """set -eu; test -d "$CURSOR_PROJECT_DIR"; : "$CURSOR_VERSION" "$USER"; test "$TEAM" = "it's us"; echo {}"""
+    )
+    hooks = {SHELL: [{"command": "sh ./check.sh", "fail_closed": True}], "sessionStart": [{"env": {"TEAM": "it's us"}}]}
+    release = with_hooks(hooks)
+    machine.install(release)
+    assert release_in(machine.layout.release_file).id == release.id
+
+
 def test_a_user_install_by_root_runs_no_hook(with_hooks, tmp_path, monkeypatch):
     monkeypatch.setattr(os, "geteuid", lambda: 0)
     run = Run(layout_for("sandbox", "user", str(tmp_path)), False, Answer(changes=[], notices=[]))
