@@ -40,8 +40,8 @@ class Office:
         self.released, self.today = Workstation(folder, source), Workstation(folder)
         self._hosts = {}
 
-    def configure(self, *rules):
-        config = {"version": 1, "logger": {"uri": f"mongodb://{self.server.host}/"}}
+    def configure(self, *rules, **settings):
+        config = {"version": 1, "logger": {"uri": f"mongodb://{self.server.host}/"}, **settings}
         (self.folder / "fleet.yaml").write_text(json.dumps(config | {"rules": [{"use": "git-force-push"}, *rules]}))
 
     def add(self, name):
@@ -123,6 +123,28 @@ def test_an_upgrade_a_rollback_and_an_upgrade_again_lose_nothing(office):
         office.await_states(laptop="healthy")
         assert office.today.json("audit")["ok"]
         assert [each["id"] for each in office.today.json("machines", "list")] == [identity["id"]]
+
+
+def test_a_rollback_from_fail_closed_leaves_nothing_that_blocks(office):
+    laptop = office.add("laptop")
+    office.released.push("deploy")
+    office.configure(fail_closed=True)
+    office.today.push("deploy")
+    marker = laptop.root / CODE / "fail-closed"
+    assert marker.exists()
+
+    # The released runtime leaves the marker, and never reads it.
+    assert office.today.push("rollback")["laptop"]["state"] == "changed"
+    assert office.runs_released_code(laptop)
+    assert "failClosed" not in json.dumps(laptop.hooks())
+    assert [check for check in ask_installer(laptop.root, "status")["checks"] if check["state"] == "fail"] == []
+    laptop.stop_service()
+    (laptop.root / CODE / "release.json").unlink()
+    assert laptop.shell("ls") == {"permission": "allow"}
+
+    office.configure()
+    assert office.today.push("deploy")["laptop"]["state"] == "changed"
+    assert not marker.exists()
 
 
 def test_a_machine_on_the_released_runtime_is_judged_rightly(office):
