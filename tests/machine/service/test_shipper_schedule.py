@@ -145,6 +145,17 @@ def test_a_new_credential_ends_the_back_off_and_registers_first(laptop):
     assert laptop.uplink.registrations == 2
 
 
+def test_it_registers_on_each_connection_and_with_each_due_check_in(laptop, monkeypatch):
+    eventually(lambda: not laptop.uplink.is_open)
+    monkeypatch.setattr(shipping, "LINGER_S", 3600)
+    for _ in range(2):
+        laptop.record()
+        laptop.after(laptop.shipper.ship_soon)
+        assert laptop.uplink.registrations == 2
+    laptop.after(laptop.shipper.ship_now)
+    assert laptop.uplink.registrations == 3
+
+
 def test_batches_shrink_to_one_record_and_hold_up_no_check_in(laptop):
     laptop.uplink.largest_batch, laptop.release = 1, "second"
     laptop.record(20)
