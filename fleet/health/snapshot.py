@@ -18,8 +18,8 @@ from fleet.trail.search import stream_events
 # `fleet audit` shows a loss for as long as it keeps the trail.
 LOSSES_COUNT_FOR = timedelta(days=3)
 CLONES_COUNT_FOR = timedelta(days=1)
-# A service tests its hook more often than this, so an older pass proves nothing.
-MAX_HOOK_TEST_AGE_S = 3 * 60
+# A service tests its hook every 30 seconds. A pass counts for three check-in intervals, within these limits.
+SHORTEST_HOOK_PASS_S, LONGEST_HOOK_PASS_S = 45, 3 * 60
 # How long a service that has started or woken may take to pass the test.
 HOOK_TEST_GRACE = timedelta(minutes=1)
 # The states of a key that no machine holds any more.
@@ -84,7 +84,8 @@ def read_snapshot(db: Database) -> FleetSnapshot:
 
 def lacks_hook_test(health: Health) -> bool:
     """Whether its runtime tests the hook, and has no recent pass to show."""
-    return health.hook_test_age_s is not None and not 0 <= health.hook_test_age_s <= MAX_HOOK_TEST_AGE_S
+    counts_for_s = min(max(3 * health.interval_s, SHORTEST_HOOK_PASS_S), LONGEST_HOOK_PASS_S)
+    return health.hook_test_age_s is not None and not 0 <= health.hook_test_age_s <= counts_for_s
 
 
 def is_overdue(seen: datetime, health: Health, now: datetime) -> bool:

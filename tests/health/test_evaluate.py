@@ -28,6 +28,10 @@ ONE_MACHINE = [
     (reporting(stopping=True, ago=8 * DAY), "silent", "No check-in for 8d.", "retire"),
     (reporting(hook_test_age_s=-1), "untested", "since its service started", "Wait"),
     (reporting(hook_test_age_s=3600), "untested", "for 1h", "Wait"),
+    (reporting(hook_test_age_s=180), "healthy", "", ""),
+    # A frozen supervisor tests nothing, while its worker goes on checking in.
+    (reporting(ago=timedelta(0), interval_s=5, hook_test_age_s=46), "untested", "has not passed a test", "Wait"),
+    (reporting(ago=timedelta(0), interval_s=5, hook_test_age_s=45), "healthy", "", ""),
     (reporting(hook_test_age_s=-1, stopping=True), "offline", "service stopped", "deploy --pending"),
     (reporting(hook_test_age_s=None), "healthy", "", ""),
     (reporting(hook_test_age_s=None, ago=DAY), "offline", "No check-in for 1d.", "deploy --pending"),
