@@ -21,6 +21,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psutil
 import trustme
 from platformdirs import user_cache_path
 
@@ -67,6 +68,20 @@ class LabHost:
     def sudo(self, command, **options):
         return self.ssh(f"sudo sh -c {shlex.quote(command)}", **options)
 
+    def console(self, command, *, user="root", stdin="", check=True):
+        """Run a command with no login, so that it works whatever state the network and the disk are in."""
+        enter = ["nsenter", f"--target={self.init().pid}", "--mount", "--pid", "--net", "--uts", "--ipc"]
+        become = ["setpriv", f"--reuid={user}", f"--regid={user}", "--init-groups", "--reset-env"]
+        done = subprocess.run(
+            [*enter, *become, "sh", "-ec", command], input=stdin, capture_output=True, text=True, errors="replace"
+        )
+        assert not check or done.returncode == 0, f"{command}: {done.stdout}{done.stderr}"
+        return done
+
+    def init(self):
+        (process,) = psutil.Process(int((self.root.parent / "pid").read_text())).children()
+        return process
+
     def path(self, absolute):
         return self.root / absolute.lstrip("/")
 
@@ -108,10 +123,10 @@ class Lab:
         environment = {**os.environ, "LAB_BASE": str(BASE), "LAB_NS": self.name, **(env or {})}
         subprocess.run([SCRIPT, *map(str, arguments)], env=environment, stdin=subprocess.DEVNULL, check=True)
 
-    def add_hosts(self, count, init="systemd", *, python=False):
+    def add_hosts(self, count, init="systemd", *, python=False, disk=""):
         added = [LabHost(self, len(self.hosts) + number) for number in range(1, count + 1)]
         self.hosts += added
-        env = {"LAB_PYTHON": "yes" if python else ""}
+        env = {"LAB_PYTHON": "yes" if python else "", "LAB_DISK": disk}
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda host: self.script("add", host.number, init, env=env), added))
         return added

@@ -5,10 +5,7 @@ Each starts from deployed hosts and leaves them healthy, but for `cut_off_mid_up
 
 import json
 import shlex
-import signal
 import subprocess
-
-import psutil
 
 from fleet.store.client.collections import EVENTS
 from tests.lab.lab import CONTROLLER, HOOKS_FILE
@@ -32,8 +29,7 @@ def cut_off_mid_upload(lab, project):
     deploy = project.start_fleet("deploy", "--json", "--probe-timeout", "2m")
     eventually(lambda: all(map(_is_receiving, cut)))
     for host in cut:
-        for init in psutil.Process(int((host.root.parent / "pid").read_text())).children():
-            init.send_signal(signal.SIGKILL)
+        host.init().kill()
         _shape(host, "del")
     outcome = Outcome(*deploy.communicate())
     assert deploy.returncode == 0, outcome.progress
