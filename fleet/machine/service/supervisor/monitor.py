@@ -18,7 +18,7 @@ from fleet.machine.service.supervisor.guard_check import GuardCheck, RunTask
 INBOX_S = 1
 # How often we check that the worker answers, and compare our files' status with what it was.
 WATCH_S = 10
-LONGEST_KEYRING_WAIT_S = 60
+LONGEST_KEYRING_WAIT_S = 30
 
 
 class Monitor:
@@ -27,7 +27,6 @@ class Monitor:
         self._collector = Collector(layout)
         self._secrets: dict[str, str] = {}
         self._keyring_problems: list[ProblemFields] = []
-        self._wanted: list[str] | None = None
         self._keyring_failures = 0
         self._next_secrets = float("inf")
         self._is_installing = is_installer_running(layout)
@@ -82,12 +81,8 @@ class Monitor:
             ask_worker({"hook_passed": True})
 
     def _schedule_secrets(self, answer: FromWorker) -> None:
-        """Schedule another read of the secrets while the keyring fails, and when a new release wants one more."""
-        wanted, wanted_before = answer["wanted_secrets"], self._wanted
-        self._wanted = wanted
-        if self._secrets.keys() >= set(wanted) or self._next_secrets != float("inf"):
-            return
-        if self._keyring_problems or wanted != wanted_before:
+        """Schedule another read of the secrets while one is lacking: the keyring may open, or the secret come back."""
+        if set(answer["wanted_secrets"]) - self._secrets.keys() and self._next_secrets == float("inf"):
             self._keyring_failures += 1
             self._next_secrets = time.monotonic() + backoff_s(self._keyring_failures + 1, LONGEST_KEYRING_WAIT_S)
 
