@@ -50,13 +50,13 @@ def _keep_copy(layout: Layout, content: bytes) -> str:
 
 def _replacing(layout: Layout, fault: str, entries: Entries) -> Step:
     """Replace a file that we must not or cannot merge, starting from its last valid copy."""
-    path, last_sound = layout.hooks_file, content_of(layout.private / LAST_VALID)
-    content = _merged(layout, last_sound, entries)
+    path, last_valid = layout.hooks_file, content_of(layout.private / LAST_VALID)
+    content = _merged(layout, last_valid, entries)
 
     def apply() -> list[str]:
         # Only its rights were changed: there is nothing to keep.
-        same = path.is_file() and not path.is_symlink() and path.stat().st_size == len(last_sound or b"")
-        notices = [] if same and content_of(path) == last_sound else [f"{fault}. It is now {move_aside(path)}."]
+        same = path.is_file() and not path.is_symlink() and path.stat().st_size == len(last_valid or b"")
+        notices = [] if same and content_of(path) == last_valid else [f"{fault}. It is now {move_aside(path)}."]
         files_of(layout).publish(path, content)
         return notices
 

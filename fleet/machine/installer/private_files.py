@@ -54,7 +54,7 @@ def load_release(layout: Layout, wanted: str) -> Release:
     for path in (releases_folder(layout) / f"{wanted}.json", layout.release_file):
         if (release := release_in(path)) and release.id == wanted:
             return release
-    raise FleetError(f"No sound copy of release {wanted} is left on this machine.", "Deploy or install it again.")
+    raise FleetError(f"No intact copy of release {wanted} is left on this machine.", "Deploy or install it again.")
 
 
 def facts_of(layout: Layout, installed: Installed) -> MachineFacts:

@@ -7,9 +7,9 @@ from fleet.machine.service.supervisor.monitor import Monitor
 
 LOCKED = {"secrets": {"signing-key": "k"}, "problems": [{"code": "keyring", "cause": "It is locked."}]}
 OPEN = {"secrets": {"signing-key": "k", "logger": "c"}, "problems": []}
-SOUND = {"tamper": "", "problems": [], "probe": None, "check_soon": False}
-REPAIRED = {**SOUND, "tamper": "It was repaired."}
-BROKEN = {**SOUND, "tamper": "It could not be repaired.", "problems": [{"code": "drift", "cause": "It is missing."}]}
+INTACT = {"tamper": "", "problems": [], "probe": None, "check_soon": False}
+REPAIRED = {**INTACT, "tamper": "It was repaired."}
+BROKEN = {**INTACT, "tamper": "It could not be repaired.", "problems": [{"code": "drift", "cause": "It is missing."}]}
 
 
 def messages_of(root, rounds, **results):
@@ -34,7 +34,7 @@ def messages_of(root, rounds, **results):
 
 def test_a_locked_or_silent_keyring_is_tried_until_it_opens(tmp_path, monkeypatch):
     monkeypatch.setattr(monitor, "LONGEST_KEYRING_WAIT_S", 0)
-    sent = messages_of(tmp_path, 10, secrets=[LOCKED, None, OPEN], drift=[SOUND])
+    sent = messages_of(tmp_path, 10, secrets=[LOCKED, None, OPEN], drift=[INTACT])
     assert [len(message["problems"]) for message in sent] == [1, 1, 0]
     assert sent[-1] == OPEN
 
@@ -47,18 +47,18 @@ def test_a_missing_secret_is_looked_for_until_it_is_back(tmp_path, monkeypatch):
 
 def test_unchanged_files_are_checked_once(tmp_path, monkeypatch):
     monkeypatch.setattr(monitor, "WATCH_S", 0)
-    assert messages_of(tmp_path, 10, secrets=[OPEN], drift=[SOUND]) == [OPEN]
+    assert messages_of(tmp_path, 10, secrets=[OPEN], drift=[INTACT]) == [OPEN]
 
 
 def test_drift_that_stays_is_tried_again_and_recorded_once(tmp_path, monkeypatch):
     monkeypatch.setattr(monitor, "WATCH_S", 0)
     monkeypatch.setattr(guard_check, "TEST_S", 0)
-    sent = messages_of(tmp_path, 3, secrets=[OPEN], drift=[BROKEN, BROKEN, BROKEN, SOUND])
+    sent = messages_of(tmp_path, 3, secrets=[OPEN], drift=[BROKEN, BROKEN, BROKEN, INTACT])
     assert [text for message in sent for text in message.get("tampers", [])] == [BROKEN["tamper"]]
     assert [message["problems"] for message in sent] == [[], BROKEN["problems"], []]
 
 
 def test_the_same_damage_is_repaired_however_often_it_comes_back(tmp_path, monkeypatch):
     monkeypatch.setattr(monitor, "WATCH_S", 0)
-    sent = messages_of(tmp_path, 10, secrets=[OPEN], drift=[REPAIRED, REPAIRED, REPAIRED, SOUND])
+    sent = messages_of(tmp_path, 10, secrets=[OPEN], drift=[REPAIRED, REPAIRED, REPAIRED, INTACT])
     assert [text for message in sent for text in message.get("tampers", [])] == [REPAIRED["tamper"]] * 3
