@@ -20,7 +20,7 @@ def fail(name: str, code: FaultCode, detail: str, layout: Layout | None = None, 
 
 def local_fix(code: FaultCode, layout: Layout | None) -> str:
     unlock = "Unlock your keyring. " if layout and layout.scope == "user" else ""
-    return code.local_fix.format(repair=repair_fix(layout), reinstall=_reinstall_fix(layout), unlock=unlock)
+    return code.local_fix.format(repair=repair_fix(layout), reinstall=reinstall_fix(layout), unlock=unlock)
 
 
 def repair_fix(layout: Layout | None) -> str:
@@ -31,7 +31,7 @@ def repair_fix(layout: Layout | None) -> str:
     return "Run `sudo fleet doctor --fix`."
 
 
-def _reinstall_fix(layout: Layout | None) -> str:
+def reinstall_fix(layout: Layout | None) -> str:
     if layout is None:
         return "Run `fleet install --scope user`, or have an admin deploy to it."
     if layout.scope == "user":

@@ -9,17 +9,17 @@ from fleet.formats.fault import MACHINE_CODES, FaultCode
 from fleet.formats.messages import Check
 from fleet.formats.release import Release
 from fleet.machine.cursor_log import check_unknown_events
-from fleet.machine.doctor.check import fail, note, ok, repair_fix
+from fleet.machine.doctor.check import fail, note, ok, reinstall_fix, repair_fix
 from fleet.machine.doctor.service import service_checks
 from fleet.machine.files import content_of
 from fleet.machine.installed import Installed, read_installed, read_release
 from fleet.machine.installer.drift import file_faults, runtime_fault
 from fleet.machine.installer.hooks_file import entries_for, hooks_steps, rejected_files
-from fleet.machine.installer.private_files import load_installed
+from fleet.machine.installer.private_files import load_installed, load_release
 from fleet.machine.installer.self_test import FolderClosed, denies_force_push, self_test
 from fleet.machine.layout import Layout
 from fleet.machine.pause import paused_until
-from fleet.machine.platforms.interface import path_command_of
+from fleet.machine.platforms.interface import files_of, path_command_of
 
 
 def _hooks_file(layout: Layout, release: Release) -> Check:
@@ -85,12 +85,22 @@ def _notes(layout: Layout) -> Iterator[Check]:
         yield note("command", "Another `fleet` command is on this machine. Ours is `cursor-fleet`.")
 
 
+def _may_be_repairable(layout: Layout) -> bool:
+    """Whether a repair has a release to restore. A plain user cannot see the private copies, and so cannot tell."""
+    try:
+        load_release(layout, load_installed(layout).release)
+    except FleetError:
+        return not files_of(layout).may_install()
+    return True
+
+
 def machine_checks(layout: Layout) -> list[Check]:
     try:
         installed, release = read_installed(layout), read_release(layout)
     except FleetError as error:
         if load_installed(layout).release or layout.release_file.exists():
-            return [fail("files", FaultCode.DRIFT, error.cause, layout)]
+            fix = repair_fix(layout) if _may_be_repairable(layout) else reinstall_fix(layout)
+            return [fail("files", FaultCode.DRIFT, error.cause, fix=fix)]
         return [fail("install", FaultCode.NOT_INSTALLED, "fleet is not installed on this machine.", layout)]
     # First, so that the service has a record to try the logger with.
     hook = _hook(layout, release)

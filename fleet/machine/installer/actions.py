@@ -14,7 +14,13 @@ from fleet.machine.installed import Installed, Version, release_in
 from fleet.machine.installer.call import call_installer
 from fleet.machine.installer.converge import WantedVersion, converge, is_same, version_of
 from fleet.machine.installer.lock import installer_lock
-from fleet.machine.installer.private_files import facts_of, load_installed, load_release, save_installed
+from fleet.machine.installer.private_files import (
+    facts_of,
+    load_installed,
+    load_release,
+    require_known_install,
+    save_installed,
+)
 from fleet.machine.installer.runtime_files import FRESH
 from fleet.machine.installer.step import Run
 from fleet.machine.platforms.interface import service_manager_of
@@ -49,6 +55,7 @@ def _install_target(installed: Installed, request: Request, own: Path) -> Wanted
 
 def _repair_or_rollback_version(run: Run, installed: Installed, request: Request) -> Version:
     if not installed.release:
+        require_known_install(run.layout)
         raise FleetError("fleet is not installed on this machine.", "Deploy or install it.")
     if request.action == "repair":
         return version_of(installed)

@@ -9,7 +9,7 @@ from fleet.formats.fault import FaultCode
 from fleet.formats.release import Release
 from fleet.machine.installed import Installed
 from fleet.machine.installer.hooks_file import HooksFileInvalid, entries_for, hooks_steps, remember_hooks
-from fleet.machine.installer.private_files import load_installed, load_release
+from fleet.machine.installer.private_files import load_installed, load_release, require_known_install
 from fleet.machine.installer.public_files import file_steps, folder_steps, rights_fault
 from fleet.machine.installer.runtime_files import RuntimeDamaged, is_verified, mark_verified, runtime_steps
 from fleet.machine.installer.self_test import FolderClosed, require_open_folders
@@ -60,6 +60,8 @@ def find_drift(layout: Layout) -> list[Problem]:
             if not found:
                 with suppress(OSError):
                     remember_hooks(layout)
+        else:
+            require_known_install(layout)
     except FolderClosed as error:
         found.append(Problem(FaultCode.FOLDER_CLOSED, f"{error.cause} {error.fix}"))
     except HooksFileInvalid as error:

@@ -17,6 +17,8 @@ from fleet.machine.installed import Installed, installed_in, release_in
 from fleet.machine.layout import Layout
 from fleet.machine.platforms.interface import files_of
 
+_INSTALL_AGAIN = "Deploy or install it again."
+
 
 def as_json(value: object) -> bytes:
     return to_json(value, sort_keys=True) + b"\n"
@@ -38,6 +40,14 @@ def load_installed(layout: Layout) -> Installed:
     return installed_in(*(path for path in copies if _is_trusted(layout, path))) or Installed()
 
 
+def require_known_install(layout: Layout) -> None:
+    """Raises FleetError if there is an install, and nothing left that says what a repair should restore."""
+    installed = load_installed(layout)
+    # An unfinished install or uninstall has an identity, and no release.
+    if not (installed.release or installed.has_identity) and layout.release_file.exists():
+        raise FleetError("No intact copy of installed.json is left on this machine.", _INSTALL_AGAIN)
+
+
 def save_installed(layout: Layout, installed: Installed) -> None:
     save_private(layout.private / "installed.json", as_json(installed))
 
@@ -54,7 +64,7 @@ def load_release(layout: Layout, wanted: str) -> Release:
     for path in (releases_folder(layout) / f"{wanted}.json", layout.release_file):
         if (release := release_in(path)) and release.id == wanted:
             return release
-    raise FleetError(f"No intact copy of release {wanted} is left on this machine.", "Deploy or install it again.")
+    raise FleetError(f"No intact copy of release {wanted} is left on this machine.", _INSTALL_AGAIN)
 
 
 def facts_of(layout: Layout, installed: Installed) -> MachineFacts:

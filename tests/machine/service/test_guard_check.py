@@ -8,6 +8,7 @@ import time
 import pytest
 
 from fleet.agents.cursor.hooksfile import our_entries
+from fleet.machine.installer.drift import find_drift
 from fleet.machine.installer.lock import installer_lock
 from fleet.machine.layout import layout_for
 from fleet.machine.platforms.uptime import Uptime
@@ -191,3 +192,22 @@ def test_only_time_awake_without_the_service_counts(
     monkeypatch.setattr(downtime, "uptime", lambda: after)
     notes = downtime.downtime_notes(layout, by_installer=by_installer)
     assert [note.split()[5] for note in notes] == ([str(recorded_s)] if recorded_s else [])
+
+
+@pytest.mark.parametrize("lost", ["installed.json", "release"])
+def test_with_no_copy_to_repair_from_the_fault_shows_and_the_advice_works(new_machine, lost):
+    machine = new_machine()
+    machine.install()
+    layout = machine.layout
+    machine.stop_service()
+    public, private = layout.installed_file, layout.private / "installed.json"
+    if lost == "release":
+        public, private = layout.release_file, layout.private / f"releases/{release_of().id}.json"
+    public.write_text("junk")
+    assert "doctor --fix" in findings(machine)["files"]["fix"]
+    private.write_text("junk")
+    assert "fleet deploy" in findings(machine)["files"]["fix"]
+    assert f"No intact copy of {lost}" in machine.ask("repair")["failure"]["cause"]
+    assert [f"No intact copy of {lost}" in problem.cause for problem in find_drift(layout)] == [True]
+    machine.install()
+    assert findings(machine) == {} and machine.shell(FORCE_PUSH)["permission"] == "deny"
