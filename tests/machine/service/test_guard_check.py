@@ -8,13 +8,17 @@ import time
 import pytest
 
 from fleet.agents.cursor.hooksfile import our_entries
+from fleet.errors import FleetError
+from fleet.machine.installer import self_test
 from fleet.machine.installer.drift import find_drift
 from fleet.machine.installer.lock import installer_lock
 from fleet.machine.layout import layout_for
 from fleet.machine.platforms.uptime import Uptime
-from fleet.machine.service.supervisor import downtime
+from fleet.machine.service.supervisor import downtime, guard_check
+from fleet.machine.service.supervisor.tasks import repair_drift
 from tests.machine.installer.helpers import findings, has_vendor, with_vendor
 from tests.machine.service.rig import FORCE_PUSH, left_in_inbox, light_copy, problems_of, start_service, trail
+from tests.machine.service.test_monitor import INTACT
 from tests.machine.service.test_service import SUPERVISOR, launched, new_worker
 from tests.support.sandbox import eventually, release_of
 
@@ -211,3 +215,28 @@ def test_with_no_copy_to_repair_from_the_fault_shows_and_the_advice_works(new_ma
     assert [f"No intact copy of {lost}" in problem.cause for problem in find_drift(layout)] == [True]
     machine.install()
     assert findings(machine) == {} and machine.shell(FORCE_PUSH)["permission"] == "deny"
+
+
+def test_a_test_that_times_out_is_a_problem_and_no_tampering(machine, monkeypatch):
+    monkeypatch.setattr(self_test, "ROUTINE_TIMEOUT_S", 0)
+    found = eventually(lambda: repair_drift(machine.layout))
+    assert [problem["code"] for problem in found["problems"]] == ["hook"] and found["tamper"] == ""
+
+
+def test_a_check_that_cannot_start_is_tampering_only_if_the_runtime_changed(tmp_path, monkeypatch):
+    monkeypatch.setattr(guard_check, "TEST_S", 0)
+    layout, results = layout_for("sandbox", root=str(tmp_path)), [INTACT]
+    layout.current.mkdir(parents=True)
+
+    def run_task(name):
+        if not results:
+            raise FleetError("Cannot allocate memory.")
+        return results.pop()
+
+    guard = guard_check.GuardCheck(layout, run_task)
+    guard.check()
+    guard.check()
+    assert "memory" in guard.problems[0]["cause"] and not guard.tampers
+    (layout.current / "planted.py").touch()
+    guard.check()
+    assert len(guard.tampers) == 1

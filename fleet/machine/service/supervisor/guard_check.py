@@ -36,7 +36,8 @@ class GuardCheck:
         self.tampers: list[str] = []
         self._probe: Probe | None = None
         self._checked_files: object = None
-        self._checked_runtime: bytes | None = None
+        # The runtime's status at the last full check that found no problem.
+        self._intact_runtime: bytes | None = None
         self._next_test = self._next_full_check = 0.0
         self._recorded = ""
         files_of(layout)  # Loads its module now: a withdrawal needs it when the runtime may be gone.
@@ -61,15 +62,15 @@ class GuardCheck:
             if self.problems or now < self._next_test:
                 return False
             self._next_test = now + TEST_S
-            if _status_of_runtime(layout) == self._checked_runtime and self._hook_passes():
+            if _status_of_runtime(layout) == self._intact_runtime and self._hook_passes():
                 return True
         self._checked_files = None
         runtime = _status_of_runtime(layout)
-        if is_installer_running(layout) or (found := self._full_check()) is None:
+        if is_installer_running(layout) or (found := self._full_check(runtime)) is None:
             return False
         # After a repair, the same damage done again would give the status that we had before it.
         if found["problems"] or not found["tamper"]:
-            self._checked_files, self._checked_runtime = files, runtime
+            self._checked_files = files
         self._next_test = now + TEST_S
         self._next_full_check = now + (TEST_S if found["problems"] or found["check_soon"] else FULL_CHECK_S)
         self._probe = found["probe"] or self._probe
@@ -81,17 +82,20 @@ class GuardCheck:
             return bool(self._probe and run_probe(self._layout, self._probe))
         return False
 
-    def _full_check(self) -> DriftResult | None:
+    def _full_check(self, runtime: bytes | None) -> DriftResult | None:
         try:
             found: DriftResult | None = self._run_task("drift")
         except FleetError as error:
             cause = f"The runtime cannot run the check of our files: {error.cause}"
             return DriftResult(
-                tamper=cause,
+                # With the runtime untouched, the machine is short of memory or processes.
+                tamper="" if runtime and runtime == self._intact_runtime else cause,
                 problems=[{"code": FaultCode.RUNTIME_DAMAGED, "cause": cause}],
                 probe=None,
                 check_soon=True,
             )
+        if found and not found["problems"]:
+            self._intact_runtime = runtime
         return found
 
     def _report(self, found: DriftResult) -> None:

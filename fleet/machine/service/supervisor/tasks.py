@@ -47,9 +47,10 @@ def repair_drift(layout: Layout) -> DriftResult | None:
         if found and (found[0].code != FaultCode.HOOK or service_status(layout)):
             failure = _repair(layout)
             remaining, probe = _examine(layout)
-            # One failed test with every file in order is no tampering: the machine may have been busy.
-            if remaining or found[0].code != FaultCode.HOOK:
-                tamper = f"{_causes(found)} It {'could not be' if remaining else 'was'} repaired."
+            # A failed test with every file in order is a problem, but no tampering: the machine may be busy.
+            if found[0].code != FaultCode.HOOK:
+                is_damaged = any(problem.code != FaultCode.HOOK for problem in remaining)
+                tamper = f"{_causes(found)} It {'could not be' if is_damaged else 'was'} repaired."
     except InstallerBusy:
         return None
     problems = [
