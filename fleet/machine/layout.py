@@ -88,6 +88,11 @@ class Layout(NamedTuple):
         return self.state / "private"
 
     @property
+    def last_seen_file(self) -> Path:
+        """Where the service notes that it runs."""
+        return self.private / "last-seen"
+
+    @property
     def service_log(self) -> Path:
         """Where the service writes its log, unless systemd takes it."""
         return self.private / "service.log"

@@ -64,7 +64,12 @@ def converge_service(run: Run, status: Status | None, runtime: str, *, may_resta
     is_current = state == "running" and status and status.health.runtime == runtime
     if may_restart and (not is_current or (layout.private / RESTART_DUE).exists()):
         run.changed("service restarted" if status else "service started")
-        return status if run.check else start_service(layout)
+        if run.check:
+            return status
+        # A 0.1.0 service does not note that it runs, so its time since a rollback would count as time off.
+        if status and status.health.hook_test_age_s is None:
+            layout.last_seen_file.unlink(missing_ok=True)
+        return start_service(layout)
     if not run.check:
         ask_service(layout, "reload", START_TIMEOUT_S)
     return status

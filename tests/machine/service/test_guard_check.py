@@ -6,12 +6,16 @@ import shutil
 import time
 
 import pytest
+from msgspec.structs import replace
 
 from fleet.agents.cursor.hooksfile import our_entries
 from fleet.errors import FleetError
+from fleet.formats.messages import Answer
 from fleet.machine.installer import self_test
 from fleet.machine.installer.drift import find_drift
 from fleet.machine.installer.lock import installer_lock
+from fleet.machine.installer.running import converge_service, service_status
+from fleet.machine.installer.step import Run
 from fleet.machine.layout import layout_for
 from fleet.machine.platforms.uptime import Uptime
 from fleet.machine.service.supervisor import downtime, guard_check
@@ -191,7 +195,7 @@ def test_only_time_awake_without_the_service_counts(
     before = Uptime(now - 50_000, 20_000)
     monkeypatch.setattr(downtime, "uptime", lambda: before)
     downtime.mark_running(layout)
-    os.utime(layout.private / downtime.LAST_SEEN, (now - elapsed_s,) * 2)
+    os.utime(layout.last_seen_file, (now - elapsed_s,) * 2)
     after = Uptime(now - awake_s, awake_s) if has_rebooted else Uptime(before.booted, before.awake_s + awake_s)
     monkeypatch.setattr(downtime, "uptime", lambda: after)
     notes = downtime.downtime_notes(layout, by_installer=by_installer)
@@ -240,3 +244,21 @@ def test_a_check_that_cannot_start_is_tampering_only_if_the_runtime_changed(tmp_
     (layout.current / "planted.py").touch()
     guard.check()
     assert len(guard.tampers) == 1
+
+
+@pytest.mark.parametrize(("hook_test_age_s", "is_recorded"), [(None, False), (5, True)])
+def test_time_on_the_released_runtime_is_no_time_off(machine, hook_test_age_s, is_recorded):
+    status, layout = service_status(machine.layout), machine.layout
+    machine.stop_service()
+    now = downtime.uptime()
+    layout.last_seen_file.write_text(f"{now.booted} {now.awake_s - 300}")
+    # The released service's status has no age of the hook's test.
+    status = replace(status, health=replace(status.health, runtime="other", hook_test_age_s=hook_test_age_s))
+    converge_service(
+        Run(layout, check=False, answer=Answer(changes=[], notices=[])),
+        status,
+        layout.current.resolve().name,
+        may_restart=True,
+    )
+    await_test(machine)
+    assert any("was off for" in record["text"] for record in trail(machine, event="tamper")) == is_recorded

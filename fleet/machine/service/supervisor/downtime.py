@@ -11,7 +11,6 @@ from fleet.machine.installer.lock import LOCK_FILE
 from fleet.machine.layout import Layout
 from fleet.machine.platforms.uptime import Uptime, uptime
 
-LAST_SEEN = "last-seen"
 # A shorter time off is a restart: after a crash, by an installer, or with the machine.
 RESTART_S = 30
 INSTALL_S = 90
@@ -24,7 +23,7 @@ NAMED_FILES = 5
 def mark_running(layout: Layout) -> None:
     """Note that the service runs now. The file keeps its size, so this works on a full disk."""
     now = uptime()
-    with suppress(OSError), open(os.open(layout.private / LAST_SEEN, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+    with suppress(OSError), open(os.open(layout.last_seen_file, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
         file.write(f"{now.booted:.0f} {now.awake_s:.0f}".ljust(40).encode())
 
 
@@ -61,8 +60,8 @@ def _our_files(layout: Layout, *, by_installer: bool) -> Iterator[Path]:
 def downtime_notes(layout: Layout, *, by_installer: bool) -> list[str]:
     """The texts to record at the service's start. `by_installer`: an installer is starting it."""
     try:
-        before = Uptime(*map(float, (content_of(layout.private / LAST_SEEN) or b"").split()))
-        last_seen = (layout.private / LAST_SEEN).stat().st_mtime
+        before = Uptime(*map(float, (content_of(layout.last_seen_file) or b"").split()))
+        last_seen = layout.last_seen_file.stat().st_mtime
     except (OSError, TypeError, ValueError):
         return []
     # Records were numbered since: after a rollback, by a runtime that does not note that it runs.
