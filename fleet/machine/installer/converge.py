@@ -100,11 +100,9 @@ def _status_and_secrets(run: Run, request: Request, installed: Installed) -> tup
 
 def _converge_runtime(run: Run, request: Request, runtime: Path, own: Path) -> None:
     layout = run.layout
-    if runtime_files.is_verified(layout, runtime):
-        return
     steps: list[Step] = []
     try:
-        for step in runtime_files.runtime_steps(layout, runtime, own):
+        for step in runtime_files.runtime_steps(layout, runtime, own, remember=not run.check):
             steps.append(step)
     except runtime_files.RuntimeDamaged as damage:
         if request.action != "repair":
@@ -114,10 +112,8 @@ def _converge_runtime(run: Run, request: Request, runtime: Path, own: Path) -> N
         run.notice(f"{damage}. Deploy or install again, which replaces it.")
         return
     run.take(steps)
-    if not run.check:
-        if steps:
-            require_restart(layout)
-        runtime_files.mark_verified(layout, runtime)
+    if steps and not run.check:
+        require_restart(layout)
 
 
 def _wanted(installed: Installed, request: Request, version: Version) -> Installed:

@@ -11,7 +11,7 @@ from fleet.machine.installed import Installed
 from fleet.machine.installer.hooks_file import HooksFileInvalid, entries_for, hooks_steps, remember_hooks
 from fleet.machine.installer.private_files import load_installed, load_release, require_known_install
 from fleet.machine.installer.public_files import file_steps, folder_steps, rights_fault
-from fleet.machine.installer.runtime_files import RuntimeDamaged, is_verified, mark_verified, runtime_steps
+from fleet.machine.installer.runtime_files import RuntimeDamaged, runtime_steps
 from fleet.machine.installer.self_test import FolderClosed, require_open_folders
 from fleet.machine.layout import Layout
 from fleet.machine.withdrawal import WITHDRAWN
@@ -24,11 +24,11 @@ def file_faults(layout: Layout, installed: Installed, release: Release) -> list[
     return [*faults, fault] if hook.exists() and (fault := rights_fault(layout, hook)) else faults
 
 
-def runtime_fault(layout: Layout, installed: Installed) -> Problem | None:
+def runtime_fault(layout: Layout, installed: Installed, *, remember: bool = False) -> Problem | None:
     """The first damage to the runtime. Its files are hashed only if one was touched since the last check."""
     runtime = layout.runtimes / installed.runtime
     try:
-        if not is_verified(layout, runtime) and (steps := list(runtime_steps(layout, runtime, runtime))):
+        if steps := list(runtime_steps(layout, runtime, runtime, remember=remember)):
             return Problem(FaultCode.DRIFT, steps[0].fault)
     except RuntimeDamaged as damage:
         return Problem(FaultCode.RUNTIME_DAMAGED, str(damage))
@@ -38,13 +38,10 @@ def runtime_fault(layout: Layout, installed: Installed) -> Problem | None:
 
 
 def _problems(layout: Layout, installed: Installed) -> Iterator[Problem]:
-    if damage := runtime_fault(layout, installed):
+    if damage := runtime_fault(layout, installed, remember=True):
         yield damage
         if damage.code == FaultCode.RUNTIME_DAMAGED and (layout.private / WITHDRAWN).exists():
             return  # We took our entries out ourselves.
-    else:
-        with suppress(OSError):  # It only saves time, and the disk may be full.
-            mark_verified(layout, layout.runtimes / installed.runtime)
     require_open_folders(layout)
     release = load_release(layout, installed.release)
     yield from (Problem(FaultCode.DRIFT, fault) for fault in file_faults(layout, installed, release))

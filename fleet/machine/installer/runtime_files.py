@@ -7,6 +7,7 @@ import stat
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -96,20 +97,29 @@ def _stamp(layout: Layout, runtime: Path) -> Path:
     return layout.private / "verified" / runtime.name
 
 
-def runtime_steps(layout: Layout, runtime: Path, own: Path) -> Iterator[Step]:
+def _repair_steps(layout: Layout, runtime: Path, own: Path) -> Iterator[Step]:
     """The steps that repair `runtime`. `own` is the runtime that we run from. Raises RuntimeDamaged."""
     yield from _content_steps(layout, runtime, own)
     if runtime.is_dir():
         yield from _rights_steps(runtime)
 
 
-def is_verified(layout: Layout, runtime: Path) -> bool:
-    stamp = content_of(_stamp(layout, runtime))
-    return stamp is not None and runtime.is_dir() and stamp == fingerprint(runtime)
+def runtime_steps(layout: Layout, runtime: Path, own: Path, *, remember: bool) -> Iterator[Step]:
+    """The steps that make a runtime intact. Raises RuntimeDamaged, after those steps, for a file with no copy.
 
-
-def mark_verified(layout: Layout, runtime: Path) -> None:
-    save_private(_stamp(layout, runtime), fingerprint(runtime))
+    With `remember` an intact one is noted, and is not hashed again until one of its files is touched.
+    """
+    # Taken before the hashes: a later one would vouch for damage done in between.
+    before = fingerprint(runtime) if runtime.is_dir() else None
+    if before and before == content_of(_stamp(layout, runtime)):
+        return
+    is_intact = True
+    for step in _repair_steps(layout, runtime, own):
+        is_intact = False
+        yield step
+    if remember and is_intact and before:
+        with suppress(OSError):  # It only saves time, and the disk may be full.
+            save_private(_stamp(layout, runtime), before)
 
 
 def prune(layout: Layout, installed: Installed, own: Path) -> None:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from fleet.agents.cursor.hooksfile import our_entries
 from fleet.errors import FleetError
 from fleet.formats.messages import Answer
-from fleet.machine.installer import self_test
+from fleet.machine.installer import runtime_files, self_test
 from fleet.machine.installer.drift import find_drift
 from fleet.machine.installer.lock import installer_lock
 from fleet.machine.installer.running import converge_service, service_status
@@ -262,3 +262,17 @@ def test_time_on_the_released_runtime_is_no_time_off(machine, hook_test_age_s, i
     )
     await_test(machine)
     assert any("was off for" in record["text"] for record in trail(machine, event="tamper")) == is_recorded
+
+
+def test_damage_done_just_after_the_runtime_was_hashed_is_found_next_time(machine, monkeypatch):
+    machine.stop_service()
+    hook, check_files = machine.layout.current / "hook.py", runtime_files._repair_steps
+
+    def check_then_damage(*arguments):
+        yield from check_files(*arguments)
+        hook.unlink(missing_ok=True)
+
+    monkeypatch.setattr(runtime_files, "_repair_steps", check_then_damage)
+    hook.touch()
+    assert find_drift(machine.layout) == []
+    assert ["hook.py is missing" in problem.cause for problem in find_drift(machine.layout)] == [True]
