@@ -42,7 +42,7 @@ def test_a_locked_or_silent_keyring_is_tried_until_it_opens(tmp_path, monkeypatc
 def test_a_missing_secret_is_looked_for_until_it_is_back(tmp_path, monkeypatch):
     monkeypatch.setattr(monitor, "LONGEST_KEYRING_WAIT_S", 0)
     empty = {"secrets": {}, "problems": []}
-    assert messages_of(tmp_path, 10, secrets=[empty, empty, empty, OPEN], drift=[SOUND])[-1] == OPEN
+    assert messages_of(tmp_path, 10, secrets=[empty, empty, empty, OPEN], drift=[INTACT])[-1] == OPEN
 
 
 def test_unchanged_files_are_checked_once(tmp_path, monkeypatch):
