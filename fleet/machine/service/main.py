@@ -41,7 +41,7 @@ def run_service(layout: Layout, stop: "threading.Event") -> None:
     """Run the supervisor and the worker in this process, as on Windows. The process should end once this returns."""
     import logging
 
-    from fleet.machine.service.supervisor.monitor import Monitor, open_sequence_file
+    from fleet.machine.service.supervisor.main_loop import MainLoop, open_sequence_file
     from fleet.machine.service.supervisor.tasks import TASKS
     from fleet.machine.service.transport.interface import transport
     from fleet.machine.service.worker.main import Worker
@@ -53,12 +53,12 @@ def run_service(layout: Layout, stop: "threading.Event") -> None:
             logging.getLogger(__name__).exception("The job '%s' failed.", name)
             raise FleetError(f"{error!r}.") from error
 
-    monitor = Monitor(layout, run_task)
-    monitor.read_secrets()
+    loop = MainLoop(layout, run_task)
+    loop.read_secrets()
     with open_sequence_file(layout) as sequence_file:
         worker = Worker(layout, transport().listen(layout), sequence_file.fileno())
         try:
-            monitor.run(worker.handle_message, stop.wait)
+            loop.run(worker.handle_message, stop.wait)
         finally:
             worker.stop()
 

@@ -22,11 +22,11 @@ from fleet.machine.service.supervisor import downtime, guard_check
 from fleet.machine.service.supervisor.tasks import repair_drift
 from tests.machine.installer.helpers import findings, has_vendor, with_vendor
 from tests.machine.service.rig import FORCE_PUSH, left_in_inbox, light_copy, problems_of, start_service, trail
-from tests.machine.service.test_monitor import INTACT
+from tests.machine.service.test_main_loop import INTACT
 from tests.machine.service.test_service import SUPERVISOR, launched, new_worker
 from tests.support.sandbox import eventually, release_of
 
-QUICK = SUPERVISOR + "from fleet.machine.service.supervisor import guard_check as g; monitor.WATCH_S = g.TEST_S = 0"
+QUICK = SUPERVISOR + "from fleet.machine.service.supervisor import guard_check as g; main_loop.WATCH_S = g.TEST_S = 0"
 
 
 def watched(machine):

@@ -15,8 +15,8 @@ from fleet.formats.draft import Draft
 from fleet.formats.identity import load_signer, new_epoch, new_signing_key
 from fleet.formats.record import signature_holds
 from fleet.machine.layout import layout_for
-from fleet.machine.service.supervisor.monitor import open_sequence_file
-from fleet.machine.service.worker.event_monitor import EventMonitor
+from fleet.machine.service.supervisor.main_loop import open_sequence_file
+from fleet.machine.service.worker.event_observer import EventObserver
 from fleet.machine.service.worker.intake import take_inbox_file
 from fleet.machine.service.worker.recorder import Recorder, SpoolFault
 from fleet.machine.spool import database as spool
@@ -303,10 +303,10 @@ def test_the_inbox_copy_of_a_record_goes_once_it_was_shipped_from_memory(layout,
     fill_disk()
     assert not recorder.record_or_hold(record)
     batch = recorder.batch()
-    assert take_inbox_file(recorder, EventMonitor(), file) == "later"
+    assert take_inbox_file(recorder, EventObserver(), file) == "later"
     recorder.settle(batch, {})
     assert not recorder.record_or_hold(event())
-    assert take_inbox_file(recorder, EventMonitor(), file) == "taken"
+    assert take_inbox_file(recorder, EventObserver(), file) == "taken"
     assert (recorder.totals.last_seq, recorder.totals.dropped) == (1, 0)
 
 

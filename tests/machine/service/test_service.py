@@ -29,7 +29,7 @@ from tests.machine.service.rig import (
 )
 from tests.support.sandbox import eventually, release_of
 
-SUPERVISOR = "from fleet.machine.service.supervisor import monitor, unix as s; "
+SUPERVISOR = "from fleet.machine.service.supervisor import main_loop, unix as s; "
 
 
 def has_ended(process):
@@ -81,7 +81,7 @@ def test_the_two_processes_stand_in_for_each_other(machine):
 
 def test_a_hung_worker_is_replaced(machine):
     machine.stop_service()
-    quick = SUPERVISOR + "monitor.WATCH_S, s.HUNG_S, s.STOP_S = 0, 4, 0.5"
+    quick = SUPERVISOR + "main_loop.WATCH_S, s.HUNG_S, s.STOP_S = 0, 4, 0.5"
     with launched(machine, quick) as service:
         pid = new_worker(machine, None)
         eventually(lambda: machine.service()["health"]["hook_test_age_s"] >= 0)
@@ -106,7 +106,7 @@ def test_the_worker_runs_as_the_services_account_and_gets_no_secret_in_the_open(
         for path in (machine.layout.spool, *machine.layout.spool.iterdir()):
             os.chown(path, nobody.pw_uid, nobody.pw_gid)
         account = SUPERVISOR + "s.SERVICE_ACCOUNTS['sandbox'] = 'nobody'"
-        with launched(machine, account + "; monitor.WATCH_S = 999"):
+        with launched(machine, account + "; main_loop.WATCH_S = 999"):
             worker = psutil.Process(new_worker(machine, None))
             assert set(worker.uids()) == {nobody.pw_uid} and set(worker.gids()) == {nobody.pw_gid}
             assert re.search(r"core file size +0 +0 ", Path(f"/proc/{worker.pid}/limits").read_text())
@@ -151,7 +151,7 @@ def test_a_pause_only_records_and_ends_by_itself_whichever_way_the_clock_goes(ne
 @pytest.fixture
 def watchful(machine):
     machine.stop_service()
-    with launched(machine, SUPERVISOR + "monitor.WATCH_S = 0"):
+    with launched(machine, SUPERVISOR + "main_loop.WATCH_S = 0"):
         new_worker(machine, None)
         yield machine
 

@@ -14,7 +14,7 @@ from fleet.formats.draft import Draft
 from fleet.formats.identity import load_signer, new_signing_key
 from fleet.formats.record import signature_holds, unseal
 from fleet.machine.layout import layout_for
-from fleet.machine.service.supervisor.monitor import open_sequence_file
+from fleet.machine.service.supervisor.main_loop import open_sequence_file
 from fleet.machine.service.worker import shipper as shipping
 from fleet.machine.service.worker.recorder import Recorder
 from fleet.machine.service.worker.shipper import Route, Shipper

@@ -19,7 +19,7 @@ from fleet.errors import FleetError
 from fleet.machine.layout import Layout
 from fleet.machine.service.backoff import backoff_s
 from fleet.machine.service.messages import FromWorker, ToWorker
-from fleet.machine.service.supervisor.monitor import Monitor, open_sequence_file
+from fleet.machine.service.supervisor.main_loop import MainLoop, open_sequence_file
 from fleet.machine.service.transport.unix import listen
 from fleet.machine.users import SERVICE_ACCOUNTS
 from fleet.machine.wire import SOCKET_NAME, answer_line
@@ -43,7 +43,7 @@ class Supervisor:
         python, launch = (_in_real_folder(path) for path in (sys.executable, sys.argv[0]))
         self._programs = (python, launch)
         self._command = [python, "-I", launch, "service"]
-        self._monitor = Monitor(layout, self._run_task)
+        self._loop = MainLoop(layout, self._run_task)
 
     def run(self) -> None:
         """Run until SIGTERM or SIGINT."""
@@ -51,7 +51,7 @@ class Supervisor:
             signal.signal(number, _exit)
         # A core dump would put the secrets, and payloads that are not yet redacted, on the disk.
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        self._monitor.read_secrets()
+        self._loop.read_secrets()
         failures = 0
         while True:
             started = time.monotonic()
@@ -62,7 +62,7 @@ class Supervisor:
             failures = failures + 1 if time.monotonic() - started < STEADY_S else 0
             if failures > 1:
                 # Its folders or its account may be what is wrong.
-                self._monitor.guard.check()
+                self._loop.guard.check()
                 time.sleep(backoff_s(failures - 1, LONGEST_RESTART_WAIT_S))
 
     def _run_worker(self) -> None:
@@ -86,7 +86,7 @@ class Supervisor:
                     raise ConnectionResetError(f"{address} was changed or deleted")
                 return False
 
-            self._monitor.run(ask_worker, stops_within)
+            self._loop.run(ask_worker, stops_within)
 
     @contextmanager
     def _worker(self, channel: socket.socket) -> Iterator[None]:

@@ -28,7 +28,7 @@ from fleet.machine.pause import paused_until
 from fleet.machine.platforms.secrets.names import LOGGER, SIGNING_KEY, token_name, wanted_secrets
 from fleet.machine.service.messages import FromWorker, ToWorker
 from fleet.machine.service.transport.interface import Listener, Peer
-from fleet.machine.service.worker.event_monitor import EventMonitor
+from fleet.machine.service.worker.event_observer import EventObserver
 from fleet.machine.service.worker.intake import take_inbox_file
 from fleet.machine.service.worker.recorder import Recorder, SpoolFault
 from fleet.machine.service.worker.server import Server
@@ -63,7 +63,7 @@ class Worker:
         self._senders: dict[str, Sender] = {}
         self._supervisor_problems: list[Problem] = []
         self._key_fault = ""
-        self._monitor = EventMonitor()
+        self._observer = EventObserver()
         self._configuring = threading.RLock()
         self._has_work = threading.Event()
         self._recorder = Recorder(layout, sequence_fd, self._on_stored)
@@ -94,7 +94,7 @@ class Worker:
             self._hook_passed_at = time.monotonic()
         for text in message.get("tampers", []):
             self._recorder.record_or_hold(own_event(Draft(event="tamper", text=text)))
-        outcomes = [take_inbox_file(self._recorder, self._monitor, file) for file in message.get("files", [])]
+        outcomes = [take_inbox_file(self._recorder, self._observer, file) for file in message.get("files", [])]
         if outcomes:
             self._recorder.sync()  # They are about to be deleted.
         if outcomes or self._recorder.problem():
@@ -126,7 +126,7 @@ class Worker:
             rejected=totals.rejected,
             clock_skew_s=self._shipper.clock_skew_s,
             paused_until=self._paused_until if self._is_paused() else 0,
-            cursor_version=self._monitor.cursor_version,
+            cursor_version=self._observer.cursor_version,
             problems=self._problems(),
             interval_s=self._shipper.interval_s,
             stopping=self._is_stopping,
@@ -155,7 +155,7 @@ class Worker:
         if is_routine_test(stdin):
             return answer_line(result.reply)
         # A release that cannot be loaded is reported for as long as that lasts, not for each event.
-        self._monitor.observe(result.record.draft, "" if active.fault else result.fault)
+        self._observer.observe(result.record.draft, "" if active.fault else result.fault)
         if not self._recorder.record_or_hold(result.record):
             # With no answer the hook tries the inbox, which outlives this process.
             self._has_work.set()
@@ -212,7 +212,7 @@ class Worker:
             if active.fault and self._active.policy:
                 raise FleetError(active.fault, "The service goes on with the release that it had.")
             if active.release_id != self._active.release_id:
-                self._monitor.forget_rule_faults()
+                self._observer.forget_rule_faults()
             self._active = active
             self._configure()
 
@@ -275,7 +275,7 @@ class Worker:
             Problem(code=FaultCode.KEYRING, cause=self._key_fault or absent),
             *(Problem(code=FaultCode.WEBHOOK, cause=sender.problem) for sender in self._senders.values()),
         ]
-        return [problem for problem in [*kept, *own, *self._monitor.problems()] if problem.cause]
+        return [problem for problem in [*kept, *own, *self._observer.problems()] if problem.cause]
 
     def _on_stored(self, record: Pending) -> None:
         self._has_work.set()

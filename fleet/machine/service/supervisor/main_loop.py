@@ -21,7 +21,7 @@ WATCH_S = 10
 LONGEST_KEYRING_WAIT_S = 30
 
 
-class Monitor:
+class MainLoop:
     def __init__(self, layout: Layout, run_task: RunTask) -> None:
         self._layout, self._run_task = layout, run_task
         self._collector = Collector(layout)

@@ -2,8 +2,8 @@
 
 from fleet.errors import FleetError
 from fleet.machine.layout import layout_for
-from fleet.machine.service.supervisor import guard_check, monitor
-from fleet.machine.service.supervisor.monitor import Monitor
+from fleet.machine.service.supervisor import guard_check, main_loop
+from fleet.machine.service.supervisor.main_loop import MainLoop
 
 LOCKED = {"secrets": {"signing-key": "k"}, "problems": [{"code": "keyring", "cause": "It is locked."}]}
 OPEN = {"secrets": {"signing-key": "k", "logger": "c"}, "problems": []}
@@ -25,7 +25,7 @@ def messages_of(root, rounds, **results):
             raise FleetError("It failed.")
         return result
 
-    made = Monitor(layout_for("sandbox", root=str(root)), run_task)
+    made = MainLoop(layout_for("sandbox", root=str(root)), run_task)
     made.read_secrets()
     made.run(ask_worker, lambda seconds: not next(turns))
     assert not any(results.values())
@@ -33,25 +33,25 @@ def messages_of(root, rounds, **results):
 
 
 def test_a_locked_or_silent_keyring_is_tried_until_it_opens(tmp_path, monkeypatch):
-    monkeypatch.setattr(monitor, "LONGEST_KEYRING_WAIT_S", 0)
+    monkeypatch.setattr(main_loop, "LONGEST_KEYRING_WAIT_S", 0)
     sent = messages_of(tmp_path, 10, secrets=[LOCKED, None, OPEN], drift=[INTACT])
     assert [len(message["problems"]) for message in sent] == [1, 1, 0]
     assert sent[-1] == OPEN
 
 
 def test_a_missing_secret_is_looked_for_until_it_is_back(tmp_path, monkeypatch):
-    monkeypatch.setattr(monitor, "LONGEST_KEYRING_WAIT_S", 0)
+    monkeypatch.setattr(main_loop, "LONGEST_KEYRING_WAIT_S", 0)
     empty = {"secrets": {}, "problems": []}
     assert messages_of(tmp_path, 10, secrets=[empty, empty, empty, OPEN], drift=[INTACT])[-1] == OPEN
 
 
 def test_unchanged_files_are_checked_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(monitor, "WATCH_S", 0)
+    monkeypatch.setattr(main_loop, "WATCH_S", 0)
     assert messages_of(tmp_path, 10, secrets=[OPEN], drift=[INTACT]) == [OPEN]
 
 
 def test_drift_that_stays_is_tried_again_and_recorded_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(monitor, "WATCH_S", 0)
+    monkeypatch.setattr(main_loop, "WATCH_S", 0)
     monkeypatch.setattr(guard_check, "TEST_S", 0)
     sent = messages_of(tmp_path, 3, secrets=[OPEN], drift=[BROKEN, BROKEN, BROKEN, INTACT])
     assert [text for message in sent for text in message.get("tampers", [])] == [BROKEN["tamper"]]
@@ -59,6 +59,6 @@ def test_drift_that_stays_is_tried_again_and_recorded_once(tmp_path, monkeypatch
 
 
 def test_the_same_damage_is_repaired_however_often_it_comes_back(tmp_path, monkeypatch):
-    monkeypatch.setattr(monitor, "WATCH_S", 0)
+    monkeypatch.setattr(main_loop, "WATCH_S", 0)
     sent = messages_of(tmp_path, 10, secrets=[OPEN], drift=[REPAIRED, REPAIRED, REPAIRED, INTACT])
     assert [text for message in sent for text in message.get("tampers", [])] == [REPAIRED["tamper"]] * 3

@@ -21,7 +21,7 @@ class _Sighting(NamedTuple):
     cause: str
 
 
-class EventMonitor:
+class EventObserver:
     def __init__(self) -> None:
         self.cursor_version = ""
         # Both by event.
