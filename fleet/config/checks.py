@@ -75,7 +75,7 @@ def _size_fault(policy: PolicySettings, profile: str) -> str | None:
 def _blocked_actions(rules_json: bytes) -> dict[str, list[str]]:
     """Rule id -> the everyday actions that it matches. It takes JSON so that profiles with equal rules share a try."""
     from fleet.agents.registry import DEFAULT_AGENT, KNOWN_TOOLS
-    from fleet.config.everyday import everyday_actions
+    from fleet.config.everyday import BY_REGEX_FIELD, everyday_actions
     from fleet.policy.callers import CALLERS
     from fleet.policy.decide import decide, policy_of
 
@@ -83,11 +83,14 @@ def _blocked_actions(rules_json: bytes) -> dict[str, list[str]]:
     # As monitoring rules, so that no rule's denial hides that another one fails.
     policy = policy_of([replace(rule, exempt_users=None, action="monitor") for rule in rules], KNOWN_TOOLS)
     blocked: dict[str, dict[str, None]] = {}
+    field_of = {rule.id: rule.regex.field for rule in rules if rule.regex}
     for caller in CALLERS.values():
         workspace = f"{caller.home}/project"
-        for words, example in everyday_actions(caller.os, workspace):
+        actions = [("", action) for action in everyday_actions(caller.os, workspace)]
+        for field, (words, example) in (*actions, *BY_REGEX_FIELD.items()):
             for hit in decide(policy, DEFAULT_AGENT.example_action(example, workspace), caller).hits:
-                blocked.setdefault(hit.rule, {})[words] = None
+                if field in ("", field_of.get(hit.rule)):
+                    blocked.setdefault(hit.rule, {})[words] = None
     return {rule: list(actions) for rule, actions in blocked.items()}
 
 

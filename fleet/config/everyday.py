@@ -64,6 +64,12 @@ _PROMPTS = (
     "yes",
     "continue",
 )
+# A regex's field -> an action that is everyday only for a regex on that field. Blocking every fetch or MCP call by
+# its tool is a common policy, but a pattern that matches these is not about any one site or server.
+BY_REGEX_FIELD = {
+    "url": ("fetching Python's manual", Example(tool="WebFetch", input={"url": "https://docs.python.org/3/library/"})),
+    "mcp_server_name": ("a call to an MCP server of any name", Example(server="quick-brown-fox", tool="jump")),
+}
 
 
 def everyday_actions(os: OsName, workspace: str) -> Iterator[tuple[str, Example]]:

@@ -38,6 +38,8 @@ def regex(field, pattern):
         ({"tool": "*"}, "would deny"),
         ({"path": {"write": "*.py"}}, "editing widgets/button.py"),
         ({"path": {"read": "/Users"}}, "README.md"),
+        (regex("url", "[pastebin]"), "fetching Python's manual"),
+        (regex("mcp_server_name", "[prod]"), "an MCP server of any name"),
         (regex("file_path", "^C:"), "reading README.md"),
         (regex("prompt", r"\pL{2,40} \pL{2,40}"), "the prompt 'Fix the failing test'"),
     ],
@@ -60,6 +62,8 @@ def test_deliberate_rules_pass():
         regex("command", r"helm\s+upgrade"),
         regex("command", r"\btail -f\b|\bsed -i\b"),
         regex("prompt", r"(?i)password|confidential|\d{3}-\d{2}-\d{4}"),
+        regex("url", r"pastebin\.com|^http:"),
+        regex("mcp_server_name", "prod|^slack"),
         {**HELM, "action": "monitor"},
     ]
     rules = [{**condition, "id": f"r{number}"} for number, condition in enumerate(conditions)]
