@@ -16,7 +16,7 @@ from tests.support.sandbox import release_of
 )
 def test_an_adapter_that_fails_still_leaves_a_record(monkeypatch, event, fail_closed, decision):
     release = release_of(fail_closed=fail_closed)
-    active = ActiveRelease(release, load_policy(release.policy, KNOWN_TOOLS), load_capture(release.policy))
+    active = ActiveRelease(release, load_policy(release.policy, KNOWN_TOOLS), load_capture(release.policy), fail_closed)
     monkeypatch.setattr(DEFAULT_AGENT, "read_action", lambda *_, **__: 1 / 0)
 
     result = handle_call(active, CALLERS["linux"], HookCall("0" * 32, event, "", b"{}"), via="service", enforce=True)

@@ -257,6 +257,7 @@ def fill_disk(layout):
 
 
 @pytest.mark.parametrize("is_restarted", [False, True])
+@pytest.mark.root
 def test_a_full_disk_stops_no_shipping_and_its_problem_ends_with_it(layout, fill_disk, restart, is_restarted):
     recorder, sent = restart(), []
     fill(recorder, 3)
@@ -281,6 +282,7 @@ def test_a_full_disk_stops_no_shipping_and_its_problem_ends_with_it(layout, fill
     assert (numbers(layout), recorder.totals.dropped, recorder.totals.sealed) == ([6], 0, 1)
 
 
+@pytest.mark.root
 def test_a_record_that_is_saved_while_it_is_being_sent_is_kept(layout, fill_disk, restart):
     recorder = restart()
     recorder.catch_up()
@@ -294,6 +296,7 @@ def test_a_record_that_is_saved_while_it_is_being_sent_is_kept(layout, fill_disk
 
 
 @pytest.mark.parametrize("is_empty", [False, True])
+@pytest.mark.root
 def test_the_inbox_copy_of_a_record_goes_once_it_was_shipped_from_memory(layout, fill_disk, restart, is_empty):
     """The next start would not know the record: it would count it as dropped, or give it a second number."""
     recorder, record = restart(), event()
@@ -311,6 +314,7 @@ def test_the_inbox_copy_of_a_record_goes_once_it_was_shipped_from_memory(layout,
 
 
 @pytest.mark.parametrize("is_stored", [False, True])
+@pytest.mark.root
 def test_a_second_copy_in_memory_gets_no_number(layout, fill_disk, restart, is_stored):
     recorder, record = restart(), event()
     recorder.catch_up()
@@ -326,6 +330,7 @@ def test_a_second_copy_in_memory_gets_no_number(layout, fill_disk, restart, is_s
     assert (recorder.totals.last_seq, recorder.backlog()[1]) == (2, 1)
 
 
+@pytest.mark.root
 def test_a_spool_deleted_to_free_the_disk_keeps_what_was_only_in_memory(layout, fill_disk, restart):
     recorder = restart()
     fill(recorder, 2)
