@@ -123,6 +123,7 @@ def test_an_upgrade_a_rollback_and_an_upgrade_again_lose_nothing(office):
         office.await_states(laptop="healthy")
         assert office.today.json("audit")["ok"]
         assert [each["id"] for each in office.today.json("machines", "list")] == [identity["id"]]
+        assert [record["text"] for record in office.today.records() if record["event"] == "tamper"] == []
 
 
 def test_a_rollback_from_fail_closed_leaves_nothing_that_blocks(office):

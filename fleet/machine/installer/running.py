@@ -1,11 +1,14 @@
 """Getting the service to run the wanted runtime and release."""
 
 import time
+from pathlib import Path
 
 from fleet.errors import FleetError
 from fleet.formats.checkin import Status
+from fleet.formats.runtime import MANIFEST
 from fleet.machine.client import ask_service
 from fleet.machine.files import content_of
+from fleet.machine.installer.private_files import load_installed
 from fleet.machine.installer.step import Run
 from fleet.machine.layout import Layout
 from fleet.machine.platforms.interface import service_manager_of
@@ -52,6 +55,12 @@ def start_service(layout: Layout) -> Status:
     return status
 
 
+def _notes_that_it_runs(runtime: Path) -> bool:
+    """Whether this runtime's service writes last-seen. Its manifest tells, also while the service is stopped."""
+    manifest = content_of(runtime / MANIFEST)
+    return not manifest or b"/supervisor/downtime.py" in manifest
+
+
 def converge_service(run: Run, status: Status | None, runtime: str, *, may_restart: bool) -> Status | None:
     """Define the service, and restart it, or only reload it for a new policy. `status` is from before this run."""
     layout, manager = run.layout, service_manager_of(run.layout)
@@ -67,7 +76,7 @@ def converge_service(run: Run, status: Status | None, runtime: str, *, may_resta
         if run.check:
             return status
         # A 0.1.0 service does not note that it runs, so its time since a rollback would count as time off.
-        if status and status.health.hook_test_age_s is None:
+        if not _notes_that_it_runs(layout.runtimes / load_installed(layout).runtime):
             layout.last_seen_file.unlink(missing_ok=True)
         return start_service(layout)
     if not run.check:

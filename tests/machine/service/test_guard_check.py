@@ -14,7 +14,8 @@ from fleet.formats.messages import Answer
 from fleet.machine.installer import runtime_files, self_test
 from fleet.machine.installer.drift import find_drift
 from fleet.machine.installer.lock import installer_lock
-from fleet.machine.installer.running import converge_service, service_status
+from fleet.machine.installer.private_files import load_installed, save_installed
+from fleet.machine.installer.running import converge_service
 from fleet.machine.installer.step import Run
 from fleet.machine.layout import layout_for
 from fleet.machine.platforms.uptime import Uptime
@@ -246,20 +247,20 @@ def test_a_check_that_cannot_start_is_tampering_only_if_the_runtime_changed(tmp_
     assert len(guard.tampers) == 1
 
 
-@pytest.mark.parametrize(("hook_test_age_s", "is_recorded"), [(None, False), (5, True)])
-def test_time_on_the_released_runtime_is_no_time_off(machine, hook_test_age_s, is_recorded):
-    status, layout = service_status(machine.layout), machine.layout
+@pytest.mark.parametrize("is_recorded", [False, True])
+def test_time_on_the_released_runtime_is_no_time_off(machine, is_recorded):
+    layout = machine.layout
     machine.stop_service()
     now = downtime.uptime()
     layout.last_seen_file.write_text(f"{now.booted} {now.awake_s - 300}")
-    # The released service's status has no age of the hook's test.
-    status = replace(status, health=replace(status.health, runtime="other", hook_test_age_s=hook_test_age_s))
-    converge_service(
-        Run(layout, check=False, answer=Answer(changes=[], notices=[])),
-        status,
-        layout.current.resolve().name,
-        may_restart=True,
-    )
+    if not is_recorded:
+        (layout.runtimes / "released").mkdir()
+        (layout.runtimes / "released/runtime.json").write_text('{"files": {"fleet/machine/service/supervisor.py": ""}}')
+        save_installed(layout, replace(load_installed(layout), runtime="released"))
+    run = Run(layout, check=False, answer=Answer(changes=[], notices=[]))
+    with installer_lock(layout):
+        converge_service(run, None, layout.current.resolve().name, may_restart=True)
+        save_installed(layout, replace(load_installed(layout), runtime=layout.current.resolve().name))
     await_test(machine)
     assert any("was off for" in record["text"] for record in trail(machine, event="tamper")) == is_recorded
 
