@@ -18,6 +18,8 @@ from fleet.machine.probe import Probe, fire
 
 # In the private folder: the entries that were taken out.
 WITHDRAWN = "hooks.withdrawn.json"
+# True with a pause and without: verify shows the last check-in, which may be older than the pause's start or end.
+BLOCKED = "`fail_closed` blocks every action, except during a `fleet pause`."
 
 
 def _blocks(layout: Layout, probe: Probe | None, *, fail_closed: bool) -> bool:
@@ -61,8 +63,9 @@ def withdraw_if_blocking(layout: Layout, probe: Probe | None) -> str:
         if fail_closed and not paused_until(layout):
             if not present:
                 files_of(layout).publish(path, with_entries(content, entries))
-            return "Every action is blocked, as `fail_closed` asks. `fleet pause` lifts that."
+            return f"{BLOCKED} During one, nothing is guarded or recorded."
         if present:
             write_atomically(saved, json.dumps(present).encode())
             files_of(layout).publish(path, with_entries(content, {}))
-        return f"Our entries were taken out of {path} so that work can go on. Nothing is guarded or recorded."
+        outcome = f"Our entries were taken out of {path} so that work can go on. Nothing is guarded or recorded."
+        return f"{outcome} {BLOCKED}" if fail_closed else outcome

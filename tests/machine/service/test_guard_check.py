@@ -18,9 +18,11 @@ from fleet.machine.installer.private_files import load_installed, save_installed
 from fleet.machine.installer.running import converge_service
 from fleet.machine.installer.step import Run
 from fleet.machine.layout import layout_for
+from fleet.machine.pause import start_pause
 from fleet.machine.platforms.uptime import Uptime
 from fleet.machine.service.supervisor import downtime, guard_check
 from fleet.machine.service.supervisor.tasks import repair_drift
+from fleet.machine.withdrawal import withdraw_if_blocking
 from tests.machine.installer.helpers import findings, has_vendor, with_vendor
 from tests.machine.service.rig import FORCE_PUSH, left_in_inbox, light_copy, problems_of, start_service, trail
 from tests.machine.service.test_main_loop import INTACT
@@ -277,3 +279,17 @@ def test_damage_done_just_after_the_runtime_was_hashed_is_found_next_time(machin
     hook.touch()
     assert find_drift(machine.layout) == []
     assert ["hook.py is missing" in problem.cause for problem in find_drift(machine.layout)] == [True]
+
+
+def test_what_is_said_of_fail_closed_stays_true_when_a_pause_starts_or_ends(new_machine):
+    machine = new_machine()
+    machine.install(release_of(fail_closed=True))
+    machine.stop_service()
+    take(machine, *HOOK_AND_COPY)
+    before = withdraw_if_blocking(machine.layout, None)
+    assert has_entries(machine)
+    start_pause(machine.layout, 60)
+    during = withdraw_if_blocking(machine.layout, None)
+    assert not has_entries(machine) and "taken out" in during and "taken out" not in before
+    for said in (before, during):
+        assert "except during a `fleet pause`" in said and "nothing is guarded or recorded" in said.lower()
