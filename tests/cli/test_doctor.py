@@ -144,3 +144,18 @@ def test_the_command_on_a_machine_offers_what_works_there(machine, home):
     assert machine.fleet("uninstall").returncode == 2 and machine.shell(FORCE_PUSH)["permission"] == "deny"
     removed = machine.fleet("uninstall", "--local")
     assert removed.returncode == 0 and not machine.layout.code.exists(), removed
+
+
+def test_the_table_and_the_verdict_agree_on_an_unknown_event(machine, home):
+    document = json.loads(machine.layout.hooks_file.read_bytes())
+    document["hooks"]["afterNewThing"] = [{"command": "/usr/bin/true"}]
+    machine.layout.hooks_file.write_text(json.dumps(document))
+    log = machine.root / "home/dev/.config/Cursor/logs/20261101T1000/window1/output_1/cursor.hooks.workspace.log"
+    for line, state in (
+        ("", "unknown"),
+        ("[t] Loaded 14 enterprise hook(s)", "valid"),
+        ("[t] ERROR: Invalid enterprise config: x", "invalid"),
+    ):
+        write(log, f"{line}\n")
+        report = json.loads(machine.fleet("doctor", "--json").stdout)
+        assert (report["levels"][0]["state"], report["healthy"]) == (state, state != "invalid")

@@ -11,8 +11,10 @@ from fleet.agents.cursor.diagnosis import interference
 from fleet.agents.cursor.hooksfile import faults, other_entries, our_entries
 from fleet.formats.install_paths import LOCAL_HOOKS_FILE
 from fleet.formats.messages import Check
+from fleet.machine.cursor_log import check_unknown_events
 from fleet.machine.doctor.check import note
 from fleet.machine.files import content_of
+from fleet.machine.layout import Layout
 from fleet.policy.redaction.redact import redact
 
 CLASH = "clash"
@@ -21,7 +23,7 @@ CLASH = "clash"
 class Level(TypedDict):
     level: Literal["enterprise", "team", "project", "user"]
     path: str
-    # unknown: team hooks live in Cursor's dashboard.
+    # unknown: team hooks live in Cursor's dashboard, or Cursor has not yet tried an event that we do not know.
     state: Literal["valid", "invalid", "absent", "unknown"]
     ours: int
     others: int
@@ -50,6 +52,18 @@ def find_levels(enterprise_file: Path, home: Path, folder: Path) -> list[Level]:
         _level("project", None if project == user else project),
         _level("user", user),
     ]
+
+
+def apply_cursors_verdict(levels: list[Level], layout: Layout) -> None:
+    """Where an unknown event is the only fault of an install's file, go by Cursor's log, as its check does."""
+    unknown = check_unknown_events(layout)
+    if unknown is None or unknown.state == "rejected":
+        return
+    for level in levels:
+        if level["path"] == str(layout.hooks_file) and not faults(
+            content_of(layout.hooks_file) or b"", allow_unknown_events=True
+        ):
+            level["state"] = "valid" if unknown.state == "loaded" else "unknown"
 
 
 def _missing_file(command: str) -> str | None:

@@ -18,7 +18,7 @@ from fleet.formats.release import Release
 from fleet.machine import users
 from fleet.machine.doctor.check import fail
 from fleet.machine.doctor.cursor import installed_version, log_check, version_check
-from fleet.machine.doctor.hook_levels import Level, clash_checks, find_levels
+from fleet.machine.doctor.hook_levels import Level, apply_cursors_verdict, clash_checks, find_levels
 from fleet.machine.doctor.repair import usable_runtime
 from fleet.machine.installed import release_in
 from fleet.machine.installer.call import call_installer
@@ -119,6 +119,9 @@ def examine(installs: list[Layout], folder: Path) -> Report:
     enterprise = next((layout for layout in installs if layout.scope == "enterprise"), layout_for())
     with _as_the_developer() as home:
         levels = find_levels(enterprise.hooks_file, home, folder)
+    for layout in installs:
+        apply_cursors_verdict(levels, layout)
+    with _as_the_developer():
         checks += clash_checks(levels)
     healthy = all(check.state != "fail" for check in checks)
     return Report(healthy=healthy, checks=checks, levels=levels, collected=collected)
