@@ -12,6 +12,8 @@ from fleet.machine.layout import Layout
 from fleet.machine.platforms.interface import run_hook
 
 RULE = "git-force-push"
+# The hook gave a valid reply, but by itself.
+NO_SERVICE = "the hook could not reach the service"
 FIX = "Run `fleet doctor` on the machine. Every user must be able to run programs in {code}: check your EDR tool."
 
 
@@ -45,7 +47,7 @@ def run_probe(layout: Layout, probe: Probe) -> str:
     match done.returncode, reply:
         case 0, {"permission": "allow" | "ask" | "deny", "fleet": {"via": via, "release": release, "record": record}}:
             if via != "service":
-                raise _failure(layout, "the hook could not reach the service")
+                raise _failure(layout, NO_SERVICE)
             if release != probe["release"]:
                 raise _failure(layout, f"the service decides by release {release}, not {probe['release']}")
             if probe["must_deny"] and reply["permission"] != "deny":

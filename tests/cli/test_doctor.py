@@ -10,7 +10,8 @@ from fleet.machine.doctor.check import local_fix
 from fleet.machine.doctor.cursor import log_check, version_check
 from fleet.machine.doctor.service import reported_checks
 from fleet.machine.layout import layout_for
-from tests.machine.installer.helpers import FORCE_PUSH, with_vendor
+from fleet.machine.pause import end_pause, start_pause
+from tests.machine.installer.helpers import FORCE_PUSH, findings, with_vendor
 from tests.support.programs import run_fleet
 from tests.support.sandbox import release_of
 
@@ -159,3 +160,16 @@ def test_the_table_and_the_verdict_agree_on_an_unknown_event(machine, home):
         write(log, f"{line}\n")
         report = json.loads(machine.fleet("doctor", "--json").stdout)
         assert (report["levels"][0]["state"], report["healthy"]) == (state, state != "invalid")
+
+
+def test_rules_are_said_to_hold_without_the_service_only_if_they_do(machine):
+    def is_said():
+        return "Rules still hold" in findings(machine)["service"]["detail"]
+
+    machine.stop_service()
+    assert is_said()
+    start_pause(machine.layout, 60)
+    assert not is_said()
+    end_pause(machine.layout)
+    machine.layout.hooks_file.write_text("{garbled")
+    assert not is_said()

@@ -20,6 +20,7 @@ from fleet.machine.installer.self_test import FolderClosed, denies_force_push, s
 from fleet.machine.layout import Layout
 from fleet.machine.pause import paused_until
 from fleet.machine.platforms.interface import files_of, path_command_of
+from fleet.machine.probe import NO_SERVICE
 
 
 def _hooks_file(layout: Layout, release: Release) -> Check:
@@ -107,11 +108,10 @@ def machine_checks(layout: Layout) -> list[Check]:
     hooks_file = _hooks_file(layout, release)
     # The service reads every user's Cursor log, and so may know more than we do, but not a second cause.
     said = FaultCode.CURSOR_REJECTS if hooks_file.state == "fail" else None
-    return [
-        hooks_file,
-        _files(layout, installed, release),
-        _runtime(layout, installed),
-        *(check for check in service_checks(layout, installed, release) if check.code != said),
-        hook,
-        *_notes(layout),
+    files, runtime = _files(layout, installed, release), _runtime(layout, installed)
+    is_intact = all(check.state == "ok" for check in (hooks_file, files, runtime))
+    rules_hold = is_intact and NO_SERVICE in hook.detail and not paused_until(layout)
+    service = [
+        check for check in service_checks(layout, installed, release, rules_hold=rules_hold) if check.code != said
     ]
+    return [hooks_file, files, runtime, *service, hook, *_notes(layout)]

@@ -40,11 +40,11 @@ def _causes(health: Health, code: str) -> str:
     return " ".join(problem.cause for problem in health.problems if problem.code == code)
 
 
-def _service(layout: Layout, installed: Installed, status: Status | None) -> Check:
+def _service(layout: Layout, installed: Installed, status: Status | None, *, rules_hold: bool) -> Check:
     state = service_manager_of(layout).state()
     if status is None:
-        detail = f"{SERVICE_STATES[state]} Rules still hold, and events wait in the inbox."
-        return fail("service", FaultCode.SERVICE, detail, layout)
+        effect = " Rules still hold, and events wait in the inbox." if rules_hold else ""
+        return fail("service", FaultCode.SERVICE, SERVICE_STATES[state] + effect, layout)
     if state in ("missing", "outdated"):
         return fail("service", FaultCode.SERVICE, SERVICE_STATES[state], layout)
     running = (status.health.release, status.health.runtime)
@@ -115,9 +115,10 @@ def _status_after_shipping(layout: Layout) -> Status | None:
     return status
 
 
-def service_checks(layout: Layout, installed: Installed, release: Release) -> Iterator[Check]:
+def service_checks(layout: Layout, installed: Installed, release: Release, *, rules_hold: bool) -> Iterator[Check]:
+    """`rules_hold`: the other checks show that the hook guards without the service."""
     status = _status_after_shipping(layout)
-    yield _service(layout, installed, status)
+    yield _service(layout, installed, status, rules_hold=rules_hold)
     if warning := service_manager_of(layout).boot_warning():
         yield note("boot", warning)
     if status is None:
