@@ -9,8 +9,10 @@ from fleet.formats.fault import MACHINE_CODES
 from fleet.machine.doctor.check import local_fix
 from fleet.machine.doctor.cursor import log_check, version_check
 from fleet.machine.doctor.service import reported_checks
+from fleet.machine.installer.lock import installer_lock
 from fleet.machine.layout import layout_for
 from fleet.machine.pause import end_pause, start_pause
+from fleet.machine.withdrawal import withdraw_if_blocking
 from tests.machine.installer.helpers import FORCE_PUSH, findings, with_vendor
 from tests.support.programs import run_fleet
 from tests.support.sandbox import release_of
@@ -173,3 +175,18 @@ def test_rules_are_said_to_hold_without_the_service_only_if_they_do(machine):
     end_pause(machine.layout)
     machine.layout.hooks_file.write_text("{garbled")
     assert not is_said()
+
+
+def test_a_hook_that_was_taken_out_shows_its_cause_once_and_the_fix_that_works(new_machine, home):
+    machine = new_machine()
+    machine.install()
+    with installer_lock(machine.layout):
+        for pattern in ("hook.py", "lib/python3.*/site-packages/fleet/machine/hook/script.py"):
+            next(machine.layout.current.glob(pattern)).unlink()
+    machine.stop_service()
+    assert "taken out" in withdraw_if_blocking(machine.layout, None)
+    done = machine.fleet("doctor", "--fix")
+    said = done.stdout + done.stderr
+    assert done.returncode == 1 and "1 finding(s)" in said and "Nothing is guarded or recorded" in said, said
+    assert said.count("is missing or was changed") == said.count("`fleet deploy`") == 1, said
+    assert not any(wrong in said for wrong in ("--fix", "EDR", "changed or removed")), said

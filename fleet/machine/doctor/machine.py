@@ -1,9 +1,12 @@
 """The checks of one install: its files, its service, its secrets, the logger, the spool and the real hook."""
 
+import os
 import time
 from collections.abc import Iterator
 
-from fleet.agents.cursor.hooksfile import other_entries
+from msgspec.structs import replace
+
+from fleet.agents.cursor.hooksfile import other_entries, our_entries
 from fleet.errors import FleetError
 from fleet.formats.fault import MACHINE_CODES, FaultCode
 from fleet.formats.messages import Check
@@ -21,6 +24,7 @@ from fleet.machine.layout import Layout
 from fleet.machine.pause import paused_until
 from fleet.machine.platforms.interface import files_of, path_command_of
 from fleet.machine.probe import NO_SERVICE
+from fleet.machine.withdrawal import WITHDRAWN
 
 
 def _hooks_file(layout: Layout, release: Release) -> Check:
@@ -70,6 +74,26 @@ def _hook(layout: Layout, release: Release) -> Check:
     return ok("hook", f"The real command answers a plain user through the service{denies}.")
 
 
+def _with_one_cause(layout: Layout, hooks_file: Check, runtime: Check, hook: Check) -> tuple[Check, Check, Check]:
+    """Report a broken hook's cause once. A repair writes hooks.json only after the hook has passed its test."""
+    if hook.code != FaultCode.HOOK or NO_SERVICE in hook.detail:
+        return hooks_file, runtime, hook
+    is_lost = runtime.code == FaultCode.RUNTIME_DAMAGED
+    cause = runtime if is_lost else hook
+    if hooks_file.code == FaultCode.DRIFT and (is_lost or os.path.exists(layout.private / WITHDRAWN)):
+        if our_entries(content_of(layout.hooks_file) or b""):
+            hooks_file = replace(hooks_file, fix=cause.fix)
+        else:
+            effect = (
+                f"Our entries stay out of {layout.hooks_file} until the hook works. Nothing is guarded or recorded."
+            )
+            cause = replace(cause, detail=f"{cause.detail} {effect}")
+            hooks_file = note("hooks.json", f"It has no entries of ours: see `{cause.name}`.")
+    if is_lost:
+        return hooks_file, cause, note("hook", "It does not work: see `runtime`.")
+    return hooks_file, runtime, cause
+
+
 def _notes(layout: Layout) -> Iterator[Check]:
     if until := paused_until(layout):
         ends = time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(until))
@@ -109,6 +133,7 @@ def machine_checks(layout: Layout) -> list[Check]:
     # The service reads every user's Cursor log, and so may know more than we do, but not a second cause.
     said = FaultCode.CURSOR_REJECTS if hooks_file.state == "fail" else None
     files, runtime = _files(layout, installed, release), _runtime(layout, installed)
+    hooks_file, runtime, hook = _with_one_cause(layout, hooks_file, runtime, hook)
     is_intact = all(check.state == "ok" for check in (hooks_file, files, runtime))
     rules_hold = is_intact and NO_SERVICE in hook.detail and not paused_until(layout)
     service = [

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from fleet.errors import FleetError
 from fleet.formats.messages import Answer, Failure, Request
 from fleet.machine.installer.call import call_installer
@@ -17,9 +19,19 @@ def repair_installs(installs: list[Layout]) -> Iterator[Answer]:
         raise FleetError("Only an administrator can repair this install.", "Run it with sudo, or as an administrator.")
     for layout in allowed:
         try:
-            yield call_installer(layout, Request(action="repair"), usable_runtime(layout))
+            yield _without_runtime_damage(
+                layout, call_installer(layout, Request(action="repair"), usable_runtime(layout))
+            )
         except FleetError as error:
             yield Answer(changes=[], notices=[], failure=Failure(error.cause, error.fix))
+
+
+def _without_runtime_damage(layout: Layout, answer: Answer) -> Answer:
+    """Leave a runtime that no repair can restore to the `runtime` check, which names the file and the fix."""
+    if not answer.needs_runtime:
+        return answer
+    notices = [notice for notice in answer.notices if not notice.startswith(str(layout.runtimes))]
+    return replace(answer, notices=notices, failure=None)
 
 
 def usable_runtime(layout: Layout) -> Path:

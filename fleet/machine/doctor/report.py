@@ -106,8 +106,8 @@ def examine(installs: list[Layout], folder: Path) -> Report:
     for layout in installs:
         found = _install_checks(layout)
         if release := release_in(layout.release_file):
-            # Where the file is at fault, Cursor's log only repeats that, with a fix that would not help.
-            is_explained = any((check.name, check.state) == ("hooks.json", "fail") for check in found)
+            # Where our files are at fault, Cursor's log only repeats that, with a fix that would not help.
+            is_explained = any(check.name in ("hooks.json", "runtime") and check.state == "fail" for check in found)
             in_cursor = _cursor_checks(layout, release)
             found += [check for check in in_cursor if not (is_explained and check.code == FaultCode.HOOKS_NOT_LOADED)]
             collected.append(collected_by(layout, release))
