@@ -127,6 +127,11 @@ def step_back(entry: Desired, deploy: int) -> Desired:
     return entry
 
 
+def before_halts(desired: Mapping[str, Desired]) -> dict[str, Desired]:
+    """The entries with each halted deploy taken back. One that has no earlier version stays halted."""
+    return {key: step_back(entry, entry.deploy) if entry.halted else entry for key, entry in desired.items()}
+
+
 def changed_entry(current: Desired | None, change: Change, who: str) -> Desired:
     """The entry after the admin `who` has made the change."""
     change = change._replace(issued=max(change.issued, current.issued + 1 if current else 0))

@@ -12,8 +12,10 @@ from fleet.store.desired import (
     FOLLOWS_PROFILE,
     GROUPS,
     Change,
+    Desired,
     RollBack,
     RollBackHost,
+    before_halts,
     host_key,
     step_back,
     version_of,
@@ -37,19 +39,23 @@ def plan_rollback(
         raise FleetError("No release was deployed to these hosts.", "See `fleet verify`.")
     last = _last_changed(context, desired, hosts)
     rolled_back = {host for key in last if desired[key].rolled_back for host in last[key]}
+    rolled_back -= {host for host in hosts if (chosen := context.choice_of(host, desired)) and chosen.halted}
     if not further and (missed := sorted(host for host in rolled_back if not _has_arrived(context, desired, host))):
         return RollbackPlan(missed, [])
     if not any(desired[key].history or desired[key].rolled_back for key in last):
         raise FleetError("The last deploy was the first for its hosts, which have no earlier release.", _NO_EARLIER_FIX)
     for deploy, earlier in _before_each_deploy(desired):
-        wanted = {host: chosen for host in hosts if (chosen := context.choice_of(host, earlier))}
-        moved = [host for host in wanted if choices_differ(wanted[host], context.choice_of(host, desired))]
-        if not moved:
+        wanted, back_to = _moves(context, hosts, desired, earlier), earlier
+        # A host must not return to a halted release, so the halted deploy is taken back too.
+        if any(chosen.halted for chosen in wanted.values()):
+            back_to = before_halts(earlier)
+            wanted = _moves(context, hosts, desired, back_to)
+        if not (moved := [host for host in wanted if not wanted[host].halted]):
             continue
         if not context.is_partial:
-            return RollbackPlan(
-                moved, [RollBack(key, deploy, issued) for key in desired if earlier[key] != desired[key]]
-            )
+            deploys = {key: deploy for key in desired if earlier[key] != desired[key]}
+            deploys |= {key: earlier[key].deploy for key in desired if back_to[key] != earlier[key]}
+            return RollbackPlan(moved, [RollBack(key, first, issued) for key, first in deploys.items()])
         shared = {key: desired[key] for key in desired.keys() - set(map(host_key, moved))}
         changes: list[Change] = []
         for host in moved:
@@ -58,6 +64,15 @@ def plan_rollback(
             changes.append(RollBackHost(host_key(host), version, deploy, issued))
         return RollbackPlan(moved, changes)
     raise FleetError("These hosts have no earlier release to return to.", _NO_EARLIER_FIX)
+
+
+def _moves(context: RolloutContext, hosts: list[str], now: DesiredState, then: DesiredState) -> dict[str, Desired]:
+    """The hosts that had another choice then, each with that choice."""
+    return {
+        host: chosen
+        for host in hosts
+        if (chosen := context.choice_of(host, then)) and choices_differ(chosen, context.choice_of(host, now))
+    }
 
 
 def _last_changed(context: RolloutContext, desired: DesiredState, hosts: list[str]) -> dict[str, list[str]]:

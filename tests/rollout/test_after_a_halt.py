@@ -1,0 +1,49 @@
+"""Rollbacks and repairs while a rollout is halted, on simulated hosts."""
+
+import pytest
+
+from fleet.errors import FleetError
+from fleet.rollout.rollback import rollback
+from tests.support.project import NO_DESTROY
+
+
+def halt_at(simulation, canary):
+    simulation.project.configure(rollout={"waves": [1]}, rules=[NO_DESTROY])
+    canary.failure = "It broke."
+    assert simulation.deploy(succeeds=False).halted
+    canary.failure = ""
+
+
+@pytest.fixture
+def hosts(simulation):
+    hosts = simulation.add("a", "b", "c")
+    simulation.deploy()
+    halt_at(simulation, hosts[0])
+    return hosts
+
+
+@pytest.mark.parametrize("limit", ["", "b"])
+def test_a_rollback_never_returns_to_the_halted_release(project, simulation, hosts, limit):
+    a, b, c = hosts
+    good = a.current
+    project.configure(mode="monitor")
+    simulation.deploy(limit="c")
+    simulation.deploy(limit="b")
+    corrected = c.current
+    simulation.command(rollback, limit=limit)
+    simulation.pending()
+    assert [host.current for host in hosts] == [good, good, corrected]
+    for _ in range(1 + bool(limit)):
+        simulation.command(rollback)
+    assert a.current == b.current == c.current == good
+
+
+def test_a_halted_first_deploy_is_nothing_to_return_to(project, simulation):
+    a, b = simulation.add("a", "b")
+    halt_at(simulation, a)
+    project.configure()
+    simulation.deploy(limit="b")
+    with pytest.raises(FleetError, match="no earlier release"):
+        simulation.command(rollback)
+    assert simulation.pending().states == {"a": "skipped"}
+    assert not b.has_rule()
