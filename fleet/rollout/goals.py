@@ -5,17 +5,19 @@ from collections.abc import Callable
 
 from fleet.config.checks import checked_release
 from fleet.errors import FleetError
+from fleet.formats.fault import FaultCode
 from fleet.formats.release import Release
 from fleet.health.desired import DesiredState
+from fleet.health.results import MachineHealth
 from fleet.rollout.held_code import vetted_goals
 from fleet.rollout.plan.code import is_runtime_id
 from fleet.rollout.plan.deploy import last_choice, next_issued
 from fleet.rollout.plan.goal import Goal
-from fleet.rollout.plan.selection import Selection, select_pending
+from fleet.rollout.plan.selection import Selection, pending_choices, select_pending
 from fleet.rollout.push import Push
 from fleet.store.client.connection import logger_time
 from fleet.store.deploys import read_last_choices
-from fleet.store.desired import stored_release
+from fleet.store.desired import Desired, stored_release
 
 # Gives the tokens of a release's webhooks, by name.
 TokensOf = Callable[[Release], dict[str, str]]
@@ -32,11 +34,12 @@ def compiled_goals(push: Push, hosts: list[str], desired: DesiredState, tokens_o
 
 
 def stored_goals(push: Push, hosts: list[str], desired: DesiredState, tokens_of: TokensOf) -> dict[str, Goal]:
-    """What the desired state gives each host. Send them only after `vetted_goals`."""
+    """What the desired state gives each host, and never a halted release. Send them only after `vetted_goals`."""
     context, last_deploys = push.context, read_last_choices(push.db)
     release_of, goals = functools.cache(functools.partial(stored_release, push.db)), {}
+    choices = pending_choices(context, desired)
     for host in hosts:
-        if chosen := context.choice_of(host, desired):
+        if chosen := choices.get(host):
             if not all(map(is_runtime_id, chosen.runtimes.values())):
                 raise FleetError(
                     f"The logger's entry for {chosen.profile} names a runtime that is no id, so it was tampered with.",
@@ -67,5 +70,15 @@ def pending_selection(push: Push, desired: DesiredState) -> Selection:
     health = verify_fleet(push.db, context.config, lambda: hosts, silent_after=silence, limited=True)
     behind = set(health.pending_hosts())
     renewals = set(filter(push.registry.needs_renewal, context.hosts))
-    unproven = {machine.name for machine in health.machines if machine.is_only_unproven} - renewals
-    return select_pending(context, desired, behind | renewals, logger_time(push.db), unproven)
+    choices = pending_choices(context, desired)
+    machines = [_despite_halt(each, choices.get(each.name)) for each in health.machines if each.name not in renewals]
+    unproven = {machine.name for machine in machines if machine.is_only_unproven}
+    settled = {machine.name for machine in machines if not machine.faults} & behind
+    return select_pending(context, desired, behind | renewals, logger_time(push.db), unproven, settled)
+
+
+def _despite_halt(machine: MachineHealth, chosen: Desired | None) -> MachineHealth:
+    """Its health, where running the release from before a halt is no fault."""
+    if chosen and machine.release == chosen.release and machine.runtime in chosen.runtimes.values():
+        return machine._replace(faults=[fault for fault in machine.faults if fault.code != FaultCode.OUTDATED_HALTED])
+    return machine

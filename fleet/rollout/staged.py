@@ -20,7 +20,7 @@ from fleet.rollout.push import Push
 from fleet.rollout.results import GOOD
 from fleet.rollout.transport import SHOW_INSTALL, STATUS
 from fleet.store.client.connection import logger_time
-from fleet.store.desired import read_desired
+from fleet.store.desired import before_halts, read_desired
 from fleet.wording import counted, span
 
 # A large wave is checked after this many times `forks` hosts, so that it halts early.
@@ -223,8 +223,12 @@ class StagedRollout:
 
     def _stop_if_superseded(self, hosts: list[str]) -> None:
         desired = read_desired(self._push.db)
+        earlier = before_halts(desired)
         for host in hosts:
-            if reason := why_superseded(self._goals[host], self._push.context.choice_of(host, desired)):
+            chosen = self._push.context.choice_of(host, desired)
+            if chosen and chosen.halted and host in self._selection.halted:
+                chosen = self._push.context.choice_of(host, earlier)
+            if reason := why_superseded(self._goals[host], chosen):
                 raise Halt(reason, undo=False)
 
     def _undo(self) -> None:

@@ -3,7 +3,9 @@
 import pytest
 
 from fleet.errors import FleetError
+from fleet.formats.checkin import Problem
 from fleet.rollout.rollback import rollback
+from fleet.store.desired import read_desired
 from tests.support.project import NO_DESTROY
 
 
@@ -47,3 +49,15 @@ def test_a_halted_first_deploy_is_nothing_to_return_to(project, simulation):
         simulation.command(rollback)
     assert simulation.pending().states == {"a": "skipped"}
     assert not b.has_rule()
+
+
+def test_pending_repairs_with_the_release_from_before_the_halt(project, simulation, hosts):
+    _, damaged, stopped = hosts
+    good, desired = damaged.current, read_desired(project.db)
+    damaged.key.check_in(problems=[Problem("runtime-damaged", "A file is gone.")])
+    stopped.key.check_in(stopping=True)
+    [new] = simulation.add("d")
+    assert simulation.pending().states == {"a": "skipped", "b": "unchanged", "c": "unchanged", "d": "changed"}
+    assert [host.current for host in (*hosts, new)] == [good] * 4
+    assert set(simulation.pending().states.values()) == {"skipped"}
+    assert read_desired(project.db) == desired

@@ -68,14 +68,14 @@ def test_a_group_edited_in_fleet_yaml_moves_no_host_until_it_is_deployed(admin):
 
 
 def test_a_halted_removal_of_a_group_holds_only_its_hosts(admin):
-    admin.deploy(groups=CONTRACTORS)
+    before = admin.deploy(groups=CONTRACTORS)
     admin.deploy()
     halt(admin.project.db, GROUPS, "[]", "The canary failed.")
     selection = select_pending(
         admin.simulation.push().context, read_desired(admin.project.db), "abc", datetime.now(UTC)
     )
-    assert selection.hosts == ["a"]
-    assert {result.host: result.state for result in selection.skipped} == {"b": "skipped", "c": "skipped"}
+    assert (selection.hosts, set(selection.halted)) == (["a", "b", "c"], {"b", "c"})
+    assert admin.meant() == before
 
 
 def test_the_waiting_hosts_of_a_killed_deploy_are_not_held_for_ever_by_crons_own_reports(admin):
