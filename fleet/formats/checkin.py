@@ -10,6 +10,8 @@ LoggerState = Literal["none", "unknown", "reachable", "unreachable", "refused"]
 MAX_CLOCK_SKEW_S = 5 * 60
 # The check-in interval of a release that sets none.
 CHECK_IN_S = 300
+# A service tests its hook every 30 seconds. A pass counts for three check-in intervals, within these limits.
+SHORTEST_HOOK_PASS_S, LONGEST_HOOK_PASS_S = 45, 3 * 60
 
 
 class Problem(Struct, frozen=True):
@@ -60,6 +62,12 @@ class Health(Struct, frozen=True, kw_only=True):
     # Seconds since the real hook command last answered a plain user rightly, or -1 if it has not since the service
     # started. None: the runtime is 0.1.0, which does not test.
     hook_test_age_s: int | None = None
+
+
+def lacks_hook_test(health: Health) -> bool:
+    """Whether its runtime tests the hook, and has no recent pass to show."""
+    counts_for_s = min(max(3 * health.interval_s, SHORTEST_HOOK_PASS_S), LONGEST_HOOK_PASS_S)
+    return health.hook_test_age_s is not None and not 0 <= health.hook_test_age_s <= counts_for_s
 
 
 class Registration(Struct, frozen=True, kw_only=True):

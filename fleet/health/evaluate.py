@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
 
 from fleet.config.host import Host
+from fleet.formats.checkin import lacks_hook_test
 from fleet.formats.fault import Fault, FaultCode
 from fleet.health.desired import choice_for, deployed_profile
 from fleet.health.faults import Expected, check_in_faults, identity_faults, live_faults, sentence
 from fleet.health.results import MACHINE_STATES, FleetHealth, MachineHealth, Profile, some_names, worst_first
 from fleet.health.rollouts import rollouts_of
-from fleet.health.snapshot import GONE, FleetSnapshot, MachineSnapshot, lacks_hook_test
+from fleet.health.snapshot import GONE, FleetSnapshot, MachineSnapshot
 from fleet.store.desired import Desired, Progress, host_key
 from fleet.wording import counted
 

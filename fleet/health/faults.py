@@ -5,10 +5,10 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from fleet.errors import UsageError
-from fleet.formats.checkin import MAX_CLOCK_SKEW_S, Health
+from fleet.formats.checkin import MAX_CLOCK_SKEW_S, Health, lacks_hook_test
 from fleet.formats.fault import Fault, FaultCode, reported_fault
 from fleet.formats.messages import MachineFacts
-from fleet.health.snapshot import MachineSnapshot, is_overdue, lacks_hook_test
+from fleet.health.snapshot import MachineSnapshot, is_overdue
 from fleet.packaging.runtime.targets import target_for
 from fleet.store.checkins import CheckIn
 from fleet.store.live_findings import LiveFinding

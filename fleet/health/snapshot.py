@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from fleet.formats.checkin import Health
+from fleet.formats.checkin import Health, lacks_hook_test
 from fleet.store.checkins import CheckIn, find_clones, latest_check_ins, newest_check_in
 from fleet.store.client.connection import Database, driver_errors, logger_time
 from fleet.store.desired import Desired, Progress, read_desired, read_progress, release_modes
@@ -18,8 +18,6 @@ from fleet.trail.search import stream_events
 # `fleet audit` shows a loss for as long as it keeps the trail.
 LOSSES_COUNT_FOR = timedelta(days=3)
 CLONES_COUNT_FOR = timedelta(days=1)
-# A service tests its hook every 30 seconds. A pass counts for three check-in intervals, within these limits.
-SHORTEST_HOOK_PASS_S, LONGEST_HOOK_PASS_S = 45, 3 * 60
 # How long a service that has started or woken may take to pass the test.
 HOOK_TEST_GRACE = timedelta(minutes=1)
 # The states of a key that no machine holds any more.
@@ -80,12 +78,6 @@ def read_snapshot(db: Database) -> FleetSnapshot:
     desired = read_desired(db)
     modes = release_modes(db, {chosen.release for chosen in desired.values()})
     return FleetSnapshot(now, snapshots, desired, read_progress(db), modes, read_live_findings(db))
-
-
-def lacks_hook_test(health: Health) -> bool:
-    """Whether its runtime tests the hook, and has no recent pass to show."""
-    counts_for_s = min(max(3 * health.interval_s, SHORTEST_HOOK_PASS_S), LONGEST_HOOK_PASS_S)
-    return health.hook_test_age_s is not None and not 0 <= health.hook_test_age_s <= counts_for_s
 
 
 def is_overdue(seen: datetime, health: Health, now: datetime) -> bool:

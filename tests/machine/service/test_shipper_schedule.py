@@ -197,10 +197,11 @@ def test_batches_fit_the_link_from_the_third_on(bytes_per_s, settled):
     assert shipping.next_batch_bytes(limit, 500, 0.1, 10) == limit
 
 
-def test_a_hook_test_is_news_only_if_the_logger_knows_of_no_fresh_one(laptop):
-    for laptop.hook_test_age_s, calls in [(0, ["check in"]), (40, []), (1, []), (3600, [])]:
+def test_a_hook_test_is_news_only_when_it_first_passes_or_lapses(laptop):
+    for laptop.hook_test_age_s, calls in [(0, ["check in"]), (40, []), (1, [])]:
         assert laptop.after(laptop.shipper.ship_soon) == calls
-    laptop.after(laptop.shipper.ship_now)
+    # Nothing wakes the shipper: the supervisor hangs.
+    assert laptop.after(lambda: setattr(laptop, "hook_test_age_s", 181)) == ["check in"]
     laptop.hook_test_age_s = 0
     assert laptop.after(laptop.shipper.ship_soon) == ["check in"]
 

@@ -13,7 +13,7 @@ from msgspec.structs import asdict
 
 from fleet.errors import FleetError
 from fleet.formats.address import Credential, LoggerAddress
-from fleet.formats.checkin import CHECK_IN_S, Health, LoggerState
+from fleet.formats.checkin import CHECK_IN_S, Health, LoggerState, lacks_hook_test
 from fleet.formats.identity import Signer
 from fleet.machine.service.backoff import backoff_s
 from fleet.machine.service.worker.recorder import Recorder, SpoolFault
@@ -38,8 +38,6 @@ FIRST_BATCH_BYTES = 64 << 10
 SMALL_BATCH_BYTES = 16 << 10
 # A check-in is sent when the backlog gets this old, and again when it has cleared.
 OLD_BACKLOG_S = 60
-# After a check-in with a hook test this old, as after a sleep, the next pass is reported at once.
-OLD_HOOK_TEST_S = 90
 
 log = logging.getLogger(__name__)
 
@@ -119,6 +117,9 @@ class Shipper:
             if self._open and time.monotonic() >= self._last_used + LINGER_S:
                 self._disconnect()
             if not self._wait_until_due(LINGER_S if self._open else CLOCK_CHECK_S):
+                # A supervisor that hangs sends no message, so only the time shows that its hook test has lapsed.
+                if self._reported and not lacks_hook_test(self._reported) and lacks_hook_test(self._health()):
+                    self.ship_soon()
                 continue
             with self._changed:
                 route, self._due = self._route, float("inf")
@@ -248,16 +249,11 @@ def next_batch_bytes(limit: int, size: int, took_s: float, target_s: float) -> i
 
 
 def _is_news(health: Health, reported: Health | None) -> bool:
-    if reported is None or _summary_of(health) != _summary_of(reported):
-        return True
-    return _has_fresh_hook_test(health) and not _has_fresh_hook_test(reported)
-
-
-def _has_fresh_hook_test(health: Health) -> bool:
-    return health.hook_test_age_s is not None and 0 <= health.hook_test_age_s <= OLD_HOOK_TEST_S
+    return reported is None or _summary_of(health) != _summary_of(reported)
 
 
 def _summary_of(health: Health) -> object:
     """What is worth a check-in when it changes: all but the figures that move with every record."""
     moving = ("last_seq", "shipped_seq", "backlog", "backlog_age_s", "clock_skew_s", "hook_test_age_s")
-    return [value for name, value in asdict(health).items() if name not in moving], health.backlog_age_s > OLD_BACKLOG_S
+    steady = [value for name, value in asdict(health).items() if name not in moving]
+    return steady, health.backlog_age_s > OLD_BACKLOG_S, lacks_hook_test(health)
