@@ -29,7 +29,8 @@ HealthState = Literal[
 
 _RUN_DOCTOR = "Run `fleet doctor` on the machine."
 _CORRECT_HOOKS_FILE = "Correct hooks.json on the machine, or move it aside."
-_DEPLOY_TO_HOST = "Run `fleet deploy --limit HOST`."
+# Not `deploy --limit`, which would also send edits of fleet.yaml that nobody has deployed.
+_DEPLOY_PENDING = "Run `fleet deploy --pending`."
 
 
 class Fault(NamedTuple):
@@ -110,8 +111,8 @@ class FaultCode(StrEnum):
 
     # Doctor's checks find these, on the machine or through `fleet verify --live`.
     NOT_INSTALLED = "not-installed", "not-installed", "Run `fleet deploy`.", "{reinstall}"
-    INSTALLER_FAILED = "installer-failed", "drifted", _DEPLOY_TO_HOST, "{reinstall}"
-    RUNTIME_DAMAGED = "runtime-damaged", "drifted", _DEPLOY_TO_HOST, "{reinstall}"
+    INSTALLER_FAILED = "installer-failed", "drifted", _DEPLOY_PENDING, "{reinstall}"
+    RUNTIME_DAMAGED = "runtime-damaged", "drifted", _DEPLOY_PENDING, "{reinstall}"
     HOOKS_FILE_INVALID = "hooks-file-invalid", "drifted", _CORRECT_HOOKS_FILE, _CORRECT_HOOKS_FILE
     SERVICE = "service", "degraded", _RUN_DOCTOR, "{repair}"
     HOOK = "hook", "degraded", _RUN_DOCTOR, "{repair}"
@@ -122,7 +123,7 @@ class FaultCode(StrEnum):
         _RUN_DOCTOR,
         "Check the network, the VPN and the logger. Events wait in the spool.",
     )
-    LOGGER_CREDENTIAL = "logger-credential", "degraded", _DEPLOY_TO_HOST, "{reinstall}"
+    LOGGER_CREDENTIAL = "logger-credential", "degraded", _DEPLOY_PENDING, "{reinstall}"
     LOGGER_NOT_TRIED = "logger-not-tried", "degraded", _RUN_DOCTOR, "Run `fleet doctor` again in a minute."
     CURSOR_TOO_OLD = "cursor-too-old", "degraded", _RUN_DOCTOR, "Update Cursor."
     HOOKS_NOT_LOADED = "hooks-not-loaded", "degraded", _RUN_DOCTOR, "Restart Cursor, then run `fleet doctor` again."
@@ -193,7 +194,7 @@ class FaultCode(StrEnum):
         "Run `fleet uninstall --force --limit HOST` and deploy again, or take it out of the inventory.",
     )
     UNCONFIRMED = "unconfirmed", "unconfirmed", "If it is yours, run `fleet machines approve ID`. If not, retire it."
-    UNKNOWN_KEY = "unknown-key", "unconfirmed", _DEPLOY_TO_HOST
+    UNKNOWN_KEY = "unknown-key", "unconfirmed", _DEPLOY_PENDING
     NOT_DEPLOYED = "not-deployed", "not-installed", "Run `fleet deploy`, or take it out of the inventory."
     UNINSTALLED_LOCALLY = (
         "uninstalled-locally",

@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from fleet.config.host import Host
+from fleet.formats.fault import FaultCode
 from fleet.formats.messages import Answer, Check
 from fleet.health.snapshot import read_snapshot
 from fleet.health.verify import profiles_in, verify_fleet
@@ -14,6 +15,7 @@ from fleet.store.accounts import create_account
 from fleet.store.client.connection import connect
 from fleet.store.setup import ANALYST_ROLE
 from tests.support.project import NO_DESTROY
+from tests.support.trail import TrailMachine
 
 GARBLED = Check("hooks.json", "fail", "It is not JSON.", code="drift")
 NO_REPLY = Check("hook", "fail", "It gave no reply.", code="hook")
@@ -98,3 +100,16 @@ def test_a_broken_machine_holds_up_no_other_while_the_rest_are_offline(simulatio
     report = simulation.pending(succeeds=False)
     assert report.states == {"a-broken": "failed", "b-late": "changed", "current": "unreachable"}
     assert late.has_rule() and not report.halted
+
+
+@pytest.mark.parametrize("code", ["runtime-damaged", "installer-failed", "logger-credential", "unknown-key"])
+def test_the_fix_for_damage_sends_no_undeployed_edit(simulation, dev, code):
+    simulation.project.configure(rules=[NO_DESTROY])
+    if code == "unknown-key":
+        dev.key = TrailMachine(simulation.project.db, "dev", bound=False, **dev.key.standing)
+        simulation.project.db.registrations.delete_many({})
+    checks = [] if code == "unknown-key" else [Check("install", "fail", "It is broken.", code=code)]
+    assert live(simulation, answer(dev, *checks)).machines[0].code == code
+    assert FaultCode(code).admin_fix == "Run `fleet deploy --pending`."
+    assert simulation.pending().states == {"dev": "unchanged"}
+    assert (verify(simulation).state, dev.has_rule()) == ("healthy", False)
