@@ -154,7 +154,12 @@ class FaultCode(StrEnum):
         "degraded",
         "Run `fleet deploy --pending`, or `fleet doctor` on the machine.",
     )
-    OUTDATED = "outdated", "outdated", "Run `fleet deploy --pending`."
+    OUTDATED = (
+        "outdated",
+        "outdated",
+        "Run `fleet deploy --pending`. If the machine's release is the newer one, as after a restore of the logger,"
+        " run `fleet deploy` from the newest checkout.",
+    )
     OUTDATED_PACKAGE = (
         "outdated-package",
         "outdated",

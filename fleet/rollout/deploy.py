@@ -93,6 +93,6 @@ def deploy_pending(push: Push, tokens_of: TokensOf, *, accept_denials: bool = Fa
     push.report.add(*selection.skipped)
     if goals:
         push.read_check_ins()
-        report_changes(push, desired, goals)
+        report_changes(push, desired, goals, pending=True)
     with contextlib.suppress(Halt):
         StagedRollout(push, selection, goals, accept_denials=accept_denials).run()

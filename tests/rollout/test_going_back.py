@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from fleet.errors import FleetError
 from fleet.formats.codec import to_json
 from fleet.formats.release import Webhook, with_id
+from fleet.health.verify import verify_fleet
 from fleet.rollout.rollback import rollback
 from fleet.store.client.collections import MANAGED
 from fleet.store.desired import read_desired, store_release
@@ -127,8 +128,13 @@ def test_pending_downgrades_no_machine_after_a_restore(project, simulation):
         project.db[name].delete_many({})
         for document in documents:
             project.db[name].insert_one(document)
+    context = simulation.push().context
+    for machine in verify_fleet(project.db, context.config, lambda: list(context.hosts.values())).machines:
+        assert (machine.code, "`fleet deploy`" in machine.fix) == ("outdated", True)
     for _ in range(2):
-        result = simulation.pending(succeeds=False).results["b"]
+        report = simulation.pending(succeeds=False)
+        [(_, _, [line])], result = report.differences, report.results["b"]
+        assert "It stays if it is newer" in line
         assert "restored from a backup" in result.reason
         assert "`fleet deploy`" in result.fix
         assert all(host.has_rule() for host in hosts)
