@@ -37,6 +37,7 @@ class ReportPrinter:
         self.as_json, self.check = as_json, check
         self.report = Report(self._print_step, self._print_result, self._print_difference, self._print_warning)
         self._printed: dict[str, HostResult] = {}
+        self._printed_in_full: set[str] = set()
 
     def _print_step(self, text: str) -> None:
         say(plain(text), bold=True, err=self.as_json)
@@ -54,11 +55,25 @@ class ReportPrinter:
 
     def _print_result(self, result: HostResult) -> None:
         self._printed[result.host] = result
-        line = f"  {plain(result.host):<24} {self._label(result.state):<12} {plain(result.reason)}"
+        reason, *details = self._lines_of(result.reason)
+        line = f"  {plain(result.host):<24} {self._label(result.state):<12} {plain(reason)}"
         say(line.rstrip(), _COLORS.get(result.state), err=self.as_json)
-        notices = [f"Note: {notice}" for notice in result.answer.notices] if result.answer else []
-        for detail in [*notices, *([f"Fix: {result.fix}"] if result.fix else [])]:
+        for notice in result.answer.notices if result.answer else []:
+            first, *rest = self._lines_of(notice)
+            details += [f"Note: {first}", *rest]
+        for detail in [*details, *([f"Fix: {result.fix}"] if result.fix else [])]:
             say(f"      {plain(detail)}", err=self.as_json)
+
+    def _lines_of(self, text: str) -> list[str]:
+        """A text of several lines, such as a traceback, in full the first time, and then its first and last line.
+
+        The bar keeps a host's lines from passing as our own.
+        """
+        first, *rest = text.rstrip().replace("\r\n", "\n").split("\n")
+        if rest and text in self._printed_in_full:
+            return [f"{first} ... {rest[-1].strip()}"]
+        self._printed_in_full.add(text)
+        return [first, *(f"| {line}" for line in rest)]
 
     def summarize(self, *, interrupted: bool) -> None:
         report = self.report

@@ -8,7 +8,7 @@ from fleet.config.host import Host
 from fleet.formats.checkin import lacks_hook_test
 from fleet.formats.fault import Fault, FaultCode
 from fleet.health.desired import choice_for, deployed_profile
-from fleet.health.faults import Expected, check_in_faults, identity_faults, live_faults, sentence
+from fleet.health.faults import Expected, check_in_faults, identity_faults, last_line, live_faults, sentence
 from fleet.health.results import MACHINE_STATES, FleetHealth, MachineHealth, Profile, some_names, worst_first
 from fleet.health.rollouts import rollouts_of
 from fleet.health.snapshot import GONE, FleetSnapshot, MachineSnapshot
@@ -60,8 +60,7 @@ def evaluate_fleet(
         if snapshot.machine.state == "bound":
             faults += check_in_faults(snapshot, expected, fleet.now, silent_after, in_inventory=in_inventory)
             if finding := fleet.live_findings.get(host.name):
-                known = {fault.code for fault in faults}
-                faults += [fault for fault in live_faults(finding, snapshot, fleet.now) if fault.code not in known]
+                faults += live_faults(finding, snapshot, fleet.now, {fault.code for fault in faults})
         if not in_inventory and snapshot.machine.id in deployed_ids:
             faults.append(FaultCode.UNLISTED.fault("It was deployed, but is no longer in the inventory."))
         results.append(with_details(result, snapshot)._replace(faults=worst_first(faults)))
@@ -121,7 +120,7 @@ def groups_in_use(hosts: Sequence[Host], machines: Iterable[MachineSnapshot]) ->
 
 def _not_installed(snapshot: MachineSnapshot | None, progress: Progress | None) -> Fault:
     if progress and progress.reason and (snapshot is None or (progress.at and progress.at > snapshot.machine.since)):
-        cause = f"The last deploy left it {progress.state}: {sentence(progress.reason)}"
+        cause = f"The last deploy left it {progress.state}: {sentence(last_line(progress.reason))}"
     elif snapshot and snapshot.machine.state == "uninstalled":
         cause = f"Uninstalled on {snapshot.machine.since:%Y-%m-%d}."
     else:

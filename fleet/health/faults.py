@@ -1,6 +1,6 @@
 """Finding one machine's faults, from the registry and its newest valid check-in. No I/O."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ from fleet.errors import UsageError
 from fleet.formats.checkin import MAX_CLOCK_SKEW_S, Health, lacks_hook_test
 from fleet.formats.fault import Fault, FaultCode, reported_fault
 from fleet.formats.messages import MachineFacts
+from fleet.health.results import worst_first
 from fleet.health.snapshot import MachineSnapshot, is_overdue
 from fleet.packaging.runtime.targets import target_for
 from fleet.store.checkins import CheckIn
@@ -107,17 +108,26 @@ def _hook_test_fault(seen: datetime, health: Health, earlier: CheckIn | None) ->
     return FaultCode.HOOK_UNTESTED.fault(cause)
 
 
-def live_faults(finding: LiveFinding, snapshot: MachineSnapshot, now: datetime) -> Iterator[Fault]:
-    """What `fleet verify --live` found on the host, unless a later check-in would have shown it."""
+def live_faults(
+    finding: LiveFinding, snapshot: MachineSnapshot, now: datetime, known: Collection[str]
+) -> Iterator[Fault]:
+    """What `fleet verify --live` found on the host, unless it is `known` or a later check-in would show it."""
     problems, check_in = finding.problems, snapshot.check_in
     if check_in and check_in.health and check_in.seen > finding.at + _CHECK_IN_PRECISION:
         tests_itself = check_in.health.hook_test_age_s is not None
         problems = [] if tests_itself else [problem for problem in problems if problem.code in _UNSEEN_BY_0_1_0]
-    for problem in problems:
-        cause = f"Seen with --live {ago((now - finding.at).total_seconds())}: {problem.cause}"
-        is_unknown_key = problem.code == FaultCode.UNKNOWN_KEY
-        fault = FaultCode.UNKNOWN_KEY.fault(cause) if is_unknown_key else reported_fault(problem.code, cause)
-        yield fault._replace(fix=_REPAIR_AND_ASK_AGAIN)
+    faults = [
+        FaultCode.UNKNOWN_KEY.fault(each.cause)
+        if each.code == FaultCode.UNKNOWN_KEY
+        else reported_fault(each.code, each.cause)
+        for each in problems
+        if each.code not in known
+    ]
+    # A machine's causes are joined, the worst first, so only the first says where they come from.
+    source = f"Seen with --live {ago((now - finding.at).total_seconds())}: "
+    for fault in worst_first(faults):
+        yield fault._replace(cause=source + fault.cause, fix=_REPAIR_AND_ASK_AGAIN)
+        source = ""
 
 
 def version_faults(running: Health | MachineFacts, expected: Expected, *, in_inventory: bool) -> Iterator[Fault]:
@@ -161,6 +171,11 @@ def _delivery_faults(health: Health, snapshot: MachineSnapshot) -> Iterator[Faul
 def sentence(text: str) -> str:
     """Text from a machine, shortened and ending in a full stop, so that causes can be joined."""
     return text.strip()[:MAX_CAUSE_LENGTH].rstrip(".") + "."
+
+
+def last_line(text: str) -> str:
+    """An error in short. The last line of a traceback says what went wrong."""
+    return text.strip().rpartition("\n")[2].strip()
 
 
 def _target_of(running: Health | MachineFacts) -> str:

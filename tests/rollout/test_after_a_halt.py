@@ -2,10 +2,13 @@
 
 import pytest
 
+from fleet.cli.pushing import ReportPrinter
 from fleet.errors import FleetError
 from fleet.formats.checkin import Problem
+from fleet.rollout.deploy import deploy
 from fleet.rollout.rollback import rollback
 from fleet.store.desired import read_desired
+from tests.rollout.simulation import no_tokens
 from tests.support.project import NO_DESTROY
 
 
@@ -61,3 +64,14 @@ def test_pending_repairs_with_the_release_from_before_the_halt(project, simulati
     assert [host.current for host in (*hosts, new)] == [good] * 4
     assert set(simulation.pending().states.values()) == {"skipped"}
     assert read_desired(project.db) == desired
+
+
+def test_a_traceback_is_printed_once_and_a_halt_keeps_its_last_line(project, simulation, capsys):
+    for host in simulation.add("a", "b"):
+        host.failure = 'Your hook fails: Traceback:\r\n  File "guard.py", line 1\nKeyError: 7'
+    printer = ReportPrinter(as_json=False)
+    deploy(simulation.push(report=printer.report), no_tokens)
+    printer.summarize(interrupted=False)
+    printed = capsys.readouterr().out
+    assert (printed.count("guard.py"), "\\n" in printed, "\\r" in printed) == (1, False, False)
+    assert read_desired(project.db)["all"].halted.endswith(". a: KeyError: 7")

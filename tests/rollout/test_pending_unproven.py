@@ -113,3 +113,9 @@ def test_the_fix_for_damage_sends_no_undeployed_edit(simulation, dev, code):
     assert FaultCode(code).admin_fix == "Run `fleet deploy --pending`."
     assert simulation.pending().states == {"dev": "unchanged"}
     assert (verify(simulation).state, dev.has_rule()) == ("healthy", False)
+
+
+def test_a_stored_cause_says_once_that_live_saw_it(simulation, dev):
+    live(simulation, answer(dev, NO_REPLY, GARBLED))
+    assert verify(simulation).cause.partition(" ago: ")[2] == "It is not JSON. It gave no reply."
+    assert verify(simulation).cause.startswith("Seen with --live")

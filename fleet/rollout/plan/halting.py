@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from fleet.formats.messages import MachineFacts
+from fleet.health.faults import last_line
 from fleet.rollout.plan.goal import Goal
 from fleet.rollout.plan.outcomes import has_newer_install
 from fleet.rollout.plan.waves import share_of
@@ -72,7 +73,7 @@ def why_halt(tally: RolloutTally, max_failures: str | int, wave: int) -> str:
         return ""
     first = tally.failures[0]
     failed = f"{len(tally.failures)} of {counted(tally.tried, 'host')} failed by wave {wave}"
-    return f"{failed}, past max_failures ({max_failures}). {first.host}: {first.reason}"
+    return f"{failed}, past max_failures ({max_failures}). {first.host}: {last_line(first.reason)}"
 
 
 def why_superseded(goal: Goal, chosen: Desired | None) -> str:
