@@ -96,7 +96,7 @@ def _repair(layout: Layout, folder: Folder) -> list[str]:
             # Other vendors' files in Cursor's folder keep the rights that they have.
             security.set_rights(path, _sddl(layout, folder), contents_too=path != layout.hooks_file.parent)
     if fault := _fault(layout, folder):
-        raise FleetError(f"{path} {fault}, and could not be mended.", "Remove it as an administrator, and try again.")
+        raise FleetError(f"{path} {fault}, and could not be repaired.", "Remove it as an administrator, and try again.")
     return notices
 
 
