@@ -2,24 +2,6 @@
 
 import sys
 
-
-def fails_closed() -> bool:
-    """Whether to block an action that our code failed on. It cannot use that code, or the release."""
-    import os
-    import time
-
-    from fleet.formats.install_paths import FAIL_CLOSED_FILE, PAUSE_FILE  # build: inline
-    from fleet.machine.pause import LONGEST_PAUSE_S  # build: inline
-
-    code = os.path.realpath(__file__).rsplit(os.sep, 3)[0]
-    try:
-        with open(f"{code}/{PAUSE_FILE}") as pause:
-            until = int(pause.read().partition('"until":')[2].strip(" }\n"))
-    except (OSError, ValueError):
-        until = 0
-    return os.path.lexists(f"{code}/{FAIL_CLOSED_FILE}") and not until - LONGEST_PAUSE_S <= time.time() < until
-
-
 if __name__ == "__main__":
     event = "".join(sys.argv[1:2])
     try:
@@ -36,8 +18,6 @@ if __name__ == "__main__":
         del sys.path[0]
         call.run(__file__, event)
     except BaseException as error:
-        from fleet.agents.cursor.replies import ALLOWING_REPLIES, BLOCKING_REPLIES  # build: inline
+        from fleet.machine.hook.last_resort import answer_unchecked  # build: embed
 
-        print((fails_closed() and BLOCKING_REPLIES.get(event)) or ALLOWING_REPLIES.get(event, "{}"))  # noqa: T201
-        if sys.stderr:
-            sys.stderr.write(f"fleet could not check this action: {error!r}\n")
+        answer_unchecked(__file__, event, error)
