@@ -62,10 +62,17 @@ class Developer:
         replies = self.replies(root, hooks_files, "beforeShellExecution", command=command, **options)
         return [reply["permission"] for reply in replies]
 
-    def trail(self):
+    def records(self):
         lines = self.fleet(self.home, "events", "--json", "--limit", "0").splitlines()
-        records = [json.loads(line) for line in lines if line.startswith("{")]
-        return sorted((record["command"], record["decision"]) for record in records if "command" in record)
+        return [json.loads(line) for line in lines if line.startswith("{")]
+
+    def trail(self):
+        """The logging level's records of commands. A lower level's denial has a record of its own besides."""
+        logged = [record for record in self.records() if "command" in record and "denied_by" not in record]
+        return sorted((record["command"], record["decision"]) for record in logged)
+
+    def denials(self):
+        return sorted((record["command"], record["denied_by"]) for record in self.records() if "denied_by" in record)
 
 
 @pytest.fixture

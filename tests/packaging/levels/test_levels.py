@@ -56,6 +56,8 @@ def test_each_level_enforces_its_rules_and_an_action_is_logged_once(dev, pwsh):
     (root / ".cursor/fleet/rules.json").write_text('{"format": 1, "mode": "enforce", "rules": [{"id": 1}]}')
     assert dev.permissions(root, [project, user], "pwd") == ["allow", "allow"]
     eventually(lambda: dev.trail() == sorted([*alone, ("pwd", "allow"), *[(PUSH, "deny")] * 2]))
+    eventually(lambda: len(dev.denials()) >= 3, 30)
+    assert dev.denials() == [(DESTROY, level) for level in ("plugin", "project", "team")]
 
 
 @pytest.mark.programs("zsh")
